@@ -1,0 +1,295 @@
+//! Units: an author's files ([`Draft`]), and the same files with an identity ([`Unit`]).
+//!
+//! The identity is the root file `sealpack.json`, which puts the name, version, kind and executable bits under the
+//! signature:
+//!
+//! ```json
+//! { "format": 1, "name": "acme/pdf", "version": "1.0.0", "kind": "skill", "executables": ["scripts/fill.py"] }
+//! ```
+
+pub mod frontmatter;
+pub mod mcp;
+pub mod skill;
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::str::FromStr;
+
+use semver::Version;
+use serde::{Deserialize, Serialize};
+
+use crate::files::{LimitError, PathError, SIGNATURE};
+use crate::verify::{self, UnverifiedSignature, VerifyError};
+use crate::{Digest, EntryPath, File, Files, FullName, Limits, Namespace, PrivateKey, SignerId, UnitName};
+
+/// The root file that holds a unit's identity.
+pub const DESCRIPTOR: &str = "sealpack.json";
+
+const FORMAT: u32 = 1;
+
+/// Valid files with an identity. Nothing is known yet about who made them.
+#[derive(Clone, Debug)]
+pub struct Unit {
+    files: Files,
+    digest: Digest,
+    descriptor: Descriptor,
+    about: About,
+}
+
+/// An author's valid files, without `sealpack.json` and `SIGNATURE`.
+#[derive(Clone, Debug)]
+pub struct Draft {
+    files: Files,
+    kind: Kind,
+    name: UnitName,
+    about: About,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Skill,
+    Mcp,
+}
+
+/// What a kind's own file says about the unit.
+#[derive(Clone, Debug)]
+pub struct About {
+    /// `None` if the file gives no usable name.
+    pub name: Option<UnitName>,
+    pub version: Option<Version>,
+    pub description: String,
+    /// Things that some agent may mind.
+    pub warnings: Vec<String>,
+    /// Present for [`Kind::Mcp`].
+    pub server: Option<mcp::Server>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Descriptor {
+    format: u32,
+    name: FullName,
+    version: Version,
+    kind: Kind,
+    executables: BTreeSet<EntryPath>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum UnitError {
+    #[error("there is no `SKILL.md` or `server.json`")]
+    NoKind,
+    #[error("agents look for `{expected}`; rename `{found}`")]
+    Misspelt { found: String, expected: &'static str },
+    #[error("neither the unit nor its folder has a usable name; set `name` to lowercase letters, digits and hyphens")]
+    NoName,
+    #[error("there is no `sealpack.json`; pack the unit first")]
+    NotPacked,
+    #[error("`sealpack.json` is invalid: {0}")]
+    Descriptor(String),
+    #[error("`sealpack.json` has format {0}, which needs a newer Sealpack")]
+    NewerFormat(u32),
+    #[error("Sealpack needs the name `{0}` for a file of its own; rename yours")]
+    ReservedFile(&'static str),
+    #[error(transparent)]
+    Path(#[from] PathError),
+    #[error(transparent)]
+    Limit(#[from] LimitError),
+    #[error(transparent)]
+    Skill(#[from] skill::SkillError),
+    #[error(transparent)]
+    Mcp(#[from] mcp::ServerError),
+}
+
+impl Unit {
+    /// Reads files that hold a `sealpack.json`. Their modes are taken from it.
+    pub fn read(files: Files) -> Result<Self, UnitError> {
+        files.check_portable()?;
+        let descriptor = Descriptor::parse(files.get(DESCRIPTOR).ok_or(UnitError::NotPacked)?.bytes())?;
+        let kind = Kind::of(&files)?;
+        let about = kind.describe(&files)?;
+        descriptor.check_against(&files, kind, &about)?;
+        let files: Files = files
+            .iter()
+            .map(|(path, file)| (path.clone(), file.clone().with_executable(descriptor.executables.contains(path))))
+            .collect();
+        Ok(Self { digest: files.digest(), files, descriptor, about })
+    }
+
+    pub fn sign(&mut self, id: &SignerId, key: &PrivateKey) {
+        verify::sign(&mut self.files, id, key);
+    }
+
+    pub fn files(&self) -> &Files {
+        &self.files
+    }
+
+    pub fn digest(&self) -> Digest {
+        self.digest
+    }
+
+    pub fn name(&self) -> &FullName {
+        &self.descriptor.name
+    }
+
+    pub fn version(&self) -> &Version {
+        &self.descriptor.version
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.descriptor.kind
+    }
+
+    pub fn about(&self) -> &About {
+        &self.about
+    }
+}
+
+impl Draft {
+    /// Validates an author's files, dropping an earlier identity and signature. `folder` is the name to fall back on.
+    pub fn read(mut files: Files, folder: &str) -> Result<Self, UnitError> {
+        // A file of the author's own under one of our two names must not vanish from the unit.
+        if matches!(UnverifiedSignature::read(&files), Err(VerifyError::Malformed)) {
+            return Err(UnitError::ReservedFile(SIGNATURE));
+        }
+        files.remove(SIGNATURE);
+        let earlier = files.remove(DESCRIPTOR).map(|file| Descriptor::parse(file.bytes())).transpose()?;
+        files.check_portable()?;
+        let kind = Kind::of(&files)?;
+        let mut about = kind.describe(&files)?;
+        let fallback = earlier.map(|earlier| earlier.name.name).or_else(|| UnitName::slug(folder));
+        let name = about.name.clone().or(fallback).ok_or(UnitError::NoName)?;
+        if kind == Kind::Skill && !folder.is_empty() && about.name.is_some() && name.as_str() != folder {
+            about.warnings.push(format!("the folder is `{folder}`, but the skill is named and installed as `{name}`"));
+        }
+        Ok(Self { files, kind, name, about })
+    }
+
+    /// Gives the files an identity. The same draft, namespace and version always give the same digest.
+    pub fn pack(&self, namespace: &Namespace, version: &Version) -> Result<Unit, UnitError> {
+        let descriptor = Descriptor {
+            format: FORMAT,
+            name: FullName { namespace: namespace.clone(), name: self.name.clone() },
+            version: version.clone(),
+            kind: self.kind,
+            executables: self.files.iter().filter(|(_, file)| file.executable).map(|(path, _)| path.clone()).collect(),
+        };
+        let json = serde_json::to_string_pretty(&descriptor).expect("a descriptor always serialises") + "\n";
+        let mut files = self.files.clone();
+        files.insert(EntryPath::fixed(DESCRIPTOR), File::new(json));
+        // Check with a signature's name and size in place, so that signing can never make the unit invalid.
+        files.insert(EntryPath::fixed(SIGNATURE), File::new(vec![0; 512]));
+        files.check_portable()?;
+        let mut tally = Limits::default().tally();
+        files.iter().try_for_each(|(path, file)| tally.add(path.as_str(), file.bytes().len() as u64))?;
+        files.remove(SIGNATURE);
+        Ok(Unit { digest: files.digest(), files, descriptor, about: self.about.clone() })
+    }
+
+    pub fn files(&self) -> &Files {
+        &self.files
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    pub fn name(&self) -> &UnitName {
+        &self.name
+    }
+
+    pub fn about(&self) -> &About {
+        &self.about
+    }
+}
+
+impl Kind {
+    /// In order of precedence: a skill may hold a `server.json` as an ordinary file.
+    pub const ALL: [Self; 2] = [Self::Skill, Self::Mcp];
+
+    /// The root file by which the kind is recognised.
+    pub fn marker(self) -> &'static str {
+        match self {
+            Self::Skill => skill::FILE,
+            Self::Mcp => mcp::FILE,
+        }
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Skill => "skill",
+            Self::Mcp => "mcp",
+        }
+    }
+
+    fn of(files: &Files) -> Result<Self, UnitError> {
+        if let Some(kind) = Self::ALL.into_iter().find(|kind| files.get(kind.marker()).is_some()) {
+            return Ok(kind);
+        }
+        let misspelt = Self::ALL.map(Self::marker).into_iter().find_map(|expected| {
+            let (found, _) = files.iter().find(|(path, _)| path.as_str().eq_ignore_ascii_case(expected))?;
+            Some(UnitError::Misspelt { found: found.to_string(), expected })
+        });
+        Err(misspelt.unwrap_or(UnitError::NoKind))
+    }
+
+    fn describe(self, files: &Files) -> Result<About, UnitError> {
+        let bytes = files.get(self.marker()).ok_or(UnitError::NoKind)?.bytes();
+        Ok(match self {
+            Self::Skill => skill::describe(bytes)?,
+            Self::Mcp => mcp::describe(bytes)?,
+        })
+    }
+}
+
+impl FromStr for Kind {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let known = Self::ALL.into_iter().find(|kind| kind.as_str() == text);
+        known.ok_or_else(|| format!("{text:?} is not a kind: use {}", Self::ALL.map(Self::as_str).join(" or ")))
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+impl Descriptor {
+    fn parse(bytes: &[u8]) -> Result<Self, UnitError> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format: u32,
+        }
+        let invalid = |error: serde_json::Error| UnitError::Descriptor(error.to_string());
+        match serde_json::from_slice::<Versioned>(bytes).map_err(invalid)?.format {
+            FORMAT => serde_json::from_slice(bytes).map_err(invalid),
+            0 => Err(UnitError::Descriptor("there is no format 0".to_owned())),
+            newer => Err(UnitError::NewerFormat(newer)),
+        }
+    }
+
+    /// Agents go by the kind's own file, so an identity that disagreed with it could pass one unit off as another.
+    fn check_against(&self, files: &Files, kind: Kind, about: &About) -> Result<(), UnitError> {
+        let fault = if self.kind != kind {
+            format!("it says `{}`, but the files make a `{kind}`", self.kind)
+        } else if let Some(name) = about.name.as_ref().filter(|name| **name != self.name.name) {
+            format!("it says `{}`, but `{}` says `{name}`", self.name.name, kind.marker())
+        } else if let Some(path) = self.executables.iter().find(|path| files.get(path.as_str()).is_none()) {
+            format!("the executable `{path}` is missing")
+        } else if let Some(path) = [SIGNATURE, DESCRIPTOR].into_iter().find(|path| self.executables.contains(*path)) {
+            format!("`{path}` cannot be executable")
+        } else {
+            return Ok(());
+        };
+        Err(UnitError::Descriptor(fault))
+    }
+}
+
+/// Reads a version as authors write it: `1.10` is 1.10.0 and `v2` is 2.0.0.
+pub fn parse_version(text: &str) -> Result<Version, semver::Error> {
+    let text = text.trim().trim_start_matches('v');
+    text.parse().or_else(|error| [".0", ".0.0"].iter().find_map(|end| format!("{text}{end}").parse().ok()).ok_or(error))
+}
