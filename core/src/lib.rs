@@ -9,6 +9,7 @@
 
 mod text;
 
+pub mod address;
 pub mod archive;
 pub mod digest;
 pub mod files;

@@ -1,0 +1,157 @@
+//! Agents as data: where each one looks for skills, and how it wants its MCP servers written.
+//!
+//! `builtin.toml` and the user's own data files have the same format, which `docs/agents.md` describes. Nothing here
+//! writes to disk.
+
+mod config;
+mod data;
+mod dialect;
+mod place;
+mod survey;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io};
+
+use sealpack_core::unit::mcp::Launch;
+use sealpack_core::{Kind, UnitName};
+use serde_json::Value;
+
+pub use self::config::{Config, ConfigError, Syntax, Undo};
+use self::data::{Library, Row};
+use self::dialect::Dialect;
+use self::place::Location;
+pub use self::place::{Home, Place};
+pub use self::survey::{Found, survey};
+
+/// Every known agent, in the order of their ids.
+#[derive(Clone, Debug)]
+pub struct Agents(Vec<Agent>);
+
+#[derive(Clone, Debug)]
+pub struct Agent {
+    pub id: String,
+    pub name: String,
+    row: Row,
+    dialect: Option<Arc<Dialect>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum AgentError {
+    #[error("there is no agent {id:?}; {}", advice(.nearest))]
+    Unknown { id: String, nearest: Option<String> },
+    #[error("cannot read `{}`: {cause}", .path.display())]
+    Read { path: PathBuf, cause: io::Error },
+    #[error("`{}`, line {line}: {fault}", .path.display())]
+    Invalid { path: PathBuf, line: usize, fault: String },
+}
+
+/// Why an agent cannot host a server, in one sentence.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Unsupported(String);
+
+impl Agents {
+    /// The built-in agents, and those of the `*.toml` files in `dirs`. A later row replaces an earlier one of its id.
+    pub fn load(dirs: &[PathBuf]) -> Result<Self, AgentError> {
+        let mut library = Library::default();
+        library.add(Path::new("builtin.toml"), include_str!("builtin.toml"))?;
+        for dir in dirs {
+            for path in data_files(dir).map_err(|cause| AgentError::Read { path: dir.clone(), cause })? {
+                let text = fs::read_to_string(&path).map_err(|cause| AgentError::Read { path: path.clone(), cause })?;
+                library.add(&path, &text)?;
+            }
+        }
+        Ok(Self(library.into_agents()))
+    }
+
+    /// Finds an agent by its id or an alias.
+    pub fn get(&self, id: &str) -> Result<&Agent, AgentError> {
+        let wanted = id.trim().to_lowercase().replace([' ', '_'], "-");
+        let by_alias = || self.iter().find(|agent| agent.row.aliases.contains(&wanted));
+        self.iter().find(|agent| agent.id == wanted).or_else(by_alias).ok_or_else(|| {
+            let names: Vec<&str> =
+                self.iter().flat_map(|agent| agent.row.aliases.iter().chain([&agent.id])).map(String::as_str).collect();
+            let nearest =
+                similar::get_close_matches(wanted.as_str(), &names, 1, 0.6).first().map(|name| name.to_string());
+            AgentError::Unknown { id: id.to_owned(), nearest }
+        })
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Agent> {
+        self.0.iter()
+    }
+
+    /// The agents that have left files of their own in the project or the home folder.
+    pub fn detect(&self, project: &Path, home: &Home) -> Vec<&Agent> {
+        let is_in = |agent: &Agent, place| locate(&agent.row.detect, place).any(|path| path.exists());
+        self.iter().filter(|agent| is_in(agent, Place::Project(project)) || is_in(agent, Place::User(home))).collect()
+    }
+}
+
+impl Agent {
+    /// The folder that Sealpack puts this agent's skills in.
+    pub fn skill_root(&self, place: Place<'_>) -> Option<PathBuf> {
+        locate(&self.row.skills, place).next()
+    }
+
+    /// Every folder that the agent loads skills from.
+    pub fn skill_roots_read(&self, place: Place<'_>) -> Vec<PathBuf> {
+        locate(&self.row.skills, place).collect()
+    }
+
+    /// Whether the agent prefers a user's unit to a project's of the same name.
+    pub fn user_wins(&self, kind: Kind) -> bool {
+        self.row.user_wins.contains(&kind)
+    }
+
+    /// The file that holds the agent's servers: the first of its names that exists, or else the first.
+    pub fn mcp_config(&self, place: Place<'_>) -> Result<Config, Unsupported> {
+        let mcp = self.row.mcp.as_ref().ok_or_else(|| self.no_format())?;
+        if let Some(path) = locate(&mcp.overridden_by, place).find(|path| path.exists()) {
+            return Err(Unsupported(format!("{} reads `{}`, which Sealpack cannot edit", self.name, path.display())));
+        }
+        let existing = locate(&mcp.files, place).find(|path| path.exists());
+        let path = existing.or_else(|| locate(&mcp.files, place).next());
+        let path = path.ok_or_else(|| Unsupported(format!("{} has no MCP servers at {place} scope", self.name)))?;
+        Ok(mcp.config(path))
+    }
+
+    /// The entry that starts this server. It holds references to variables, never their values.
+    pub fn mcp_entry(&self, name: &UnitName, launch: &Launch) -> Result<Value, Unsupported> {
+        let dialect = self.dialect.as_ref().ok_or_else(|| self.no_format())?;
+        dialect.entry(name, launch).map_err(|lack| Unsupported(format!("{} {lack}", self.name)))
+    }
+
+    fn no_format(&self) -> Unsupported {
+        Unsupported(format!("{} has no MCP format that Sealpack knows", self.name))
+    }
+}
+
+fn locate<'a>(locations: &'a [Location], place: Place<'a>) -> impl Iterator<Item = PathBuf> + 'a {
+    locations.iter().filter_map(move |location| location.path(place))
+}
+
+fn data_files(dir: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths = match fs::read_dir(dir) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?,
+    };
+    // Editors and macOS leave hidden files with the same ending.
+    let is_hidden = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    paths.retain(|path| path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml")) && !is_hidden(path));
+    paths.sort();
+    Ok(paths)
+}
+
+fn advice(nearest: &Option<String>) -> String {
+    match nearest {
+        Some(nearest) => format!("did you mean `{nearest}`?"),
+        None => "use an id such as `claude`, `codex`, `copilot`, `cursor`, `gemini` or `opencode`".to_owned(),
+    }
+}
+
+/// The line, counted from 1, that holds the byte at `offset`.
+fn line_at(text: &str, offset: usize) -> usize {
+    1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
+}
