@@ -150,10 +150,12 @@ impl Config {
             Syntax::Json => json::parse(text, &self.key, self.named_by.as_deref()),
             Syntax::Toml => toml::parse(text, &self.key),
         };
-        parsed.map_err(|Fault(at, fault)| ConfigError::Invalid {
-            path: self.path.clone(),
-            line: line_at(text, at),
-            fault,
+        parsed.map_err(|Fault(at, fault)| {
+            let (line, fault) = match text.lines().position(|line| line.starts_with("<<<<<<< ")) {
+                Some(index) => (index + 1, "this is a merge conflict; resolve it first".to_owned()),
+                None => (line_at(text, at), fault),
+            };
+            ConfigError::Invalid { path: self.path.clone(), line, fault }
         })
     }
 

@@ -100,6 +100,9 @@ pub struct Input {
     pub value: Option<String>,
     pub default: Option<String>,
     pub format: Option<String>,
+    pub description: Option<String>,
+    pub placeholder: Option<String>,
+    pub choices: Option<Vec<String>>,
     pub is_required: Option<bool>,
     pub is_secret: Option<bool>,
     #[serde(default, deserialize_with = "or_empty")]

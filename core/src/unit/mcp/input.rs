@@ -64,16 +64,21 @@ impl Inputs {
         }
         let is_secret = input.is_secret == Some(true);
         let is_switch = flag.is_some() && !is_secret && input.format.as_deref() == Some("boolean");
-        // A named argument that says nothing at all about a value, such as `--rm`, is a flag.
-        let is_bare =
-            flag.is_some() && given.is_none() && !is_secret && input.format.is_none() && input.value_hint.is_none();
-        let is_wanted = given.is_some() || input.is_required.unwrap_or(is_secret || is_bare);
+        // The format has no word for a flag such as `--rm`. We take a named argument for one if it says nothing more.
+        let hints = [
+            given,
+            input.format.as_ref(),
+            input.value_hint.as_ref(),
+            input.placeholder.as_ref(),
+            input.description.as_ref(),
+        ];
+        let is_flag = flag.is_some() && !is_secret && input.choices.is_none() && hints.iter().all(Option::is_none);
+        let is_wanted = given.is_some() || input.is_required.unwrap_or(is_secret || is_flag);
         if !is_wanted || (is_switch && given.is_some_and(|value| value == "false")) {
             return Ok(Vec::new());
         }
         let mut words = Vec::from_iter(flag.map(|flag| Text::literal(flag, field)).transpose()?);
-        let is_flag_alone =
-            (is_bare && input.is_required.is_none()) || (is_switch && given.is_none_or(|value| value == "true"));
+        let is_flag_alone = is_flag || (is_switch && given.is_none_or(|value| value == "true"));
         if !is_flag_alone {
             let own = self.variable_name(label.map_or("argument", String::as_str));
             words.push(Text::new(self.resolve(input, &own, field)?, field)?);

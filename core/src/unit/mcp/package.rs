@@ -65,6 +65,10 @@ impl Line<'_> {
             if self.runner == Some(Runner::Docker) && self.take_docker_variable(input, &field)? {
                 continue;
             }
+            // An option that the runner gets anyway takes no value, however the publisher describes it.
+            if self.runner.zip(input.name.as_deref()).is_some_and(|(runner, name)| runner.implies(name)) {
+                continue;
+            }
             let option = words.iter().map(Text::to_string).collect::<Vec<_>>().join(" ");
             match self.runner {
                 Some(runner) if words.is_empty() || runner.implies(&option) => continue,
