@@ -60,6 +60,14 @@ pub struct Mcp {
 }
 
 impl Library {
+    /// Every command loads these rows, so they are kept as JSON, which is read several times faster than TOML.
+    pub fn builtin() -> Self {
+        let mut library = Self::default();
+        let file = serde_json::from_str(include_str!("builtin.json")).expect("the built-in data is well formed");
+        library.extend(file).expect("the built-in agents are valid");
+        library
+    }
+
     pub fn add(&mut self, path: &Path, text: &str) -> Result<(), AgentError> {
         let invalid = |span: Option<Range<usize>>, fault: &str| AgentError::Invalid {
             path: path.to_owned(),
@@ -78,16 +86,20 @@ impl Library {
         let file = DataFile::deserialize(toml_edit::de::Deserializer::from(document))
             .map_err(|error| invalid(error.span(), error.message()))?;
 
-        self.dialects.extend(file.dialects.into_iter().map(|(name, dialect)| (name, Arc::new(dialect))));
-        for (id, row) in file.agents {
-            let agent = self.agent(&id, row).map_err(|fault| invalid(spans.remove(id.as_str()).flatten(), &fault))?;
-            self.agents.insert(agent.id.clone(), agent);
-        }
-        Ok(())
+        self.extend(file).map_err(|(id, fault)| invalid(spans.remove(id.as_str()).flatten(), &fault))
     }
 
     pub fn into_agents(self) -> Vec<Agent> {
         self.agents.into_values().collect()
+    }
+
+    fn extend(&mut self, file: DataFile) -> Result<(), (UnitName, String)> {
+        self.dialects.extend(file.dialects.into_iter().map(|(name, dialect)| (name, Arc::new(dialect))));
+        for (id, row) in file.agents {
+            let agent = self.agent(&id, row).map_err(|fault| (id, fault))?;
+            self.agents.insert(agent.id.clone(), agent);
+        }
+        Ok(())
     }
 
     fn agent(&self, id: &UnitName, mut row: Row) -> Result<Agent, String> {

@@ -1,6 +1,6 @@
 //! Agents as data: where each one looks for skills, and how it wants its MCP servers written.
 //!
-//! `builtin.toml` and the user's own data files have the same format, which `docs/agents.md` describes. Nothing here
+//! `builtin.json` and the user's own data files have the same fields, which `docs/agents.md` describes. Nothing here
 //! writes to disk.
 
 mod config;
@@ -54,8 +54,7 @@ pub struct Unsupported(String);
 impl Agents {
     /// The built-in agents, and those of the `*.toml` files in `dirs`. A later row replaces an earlier one of its id.
     pub fn load(dirs: &[PathBuf]) -> Result<Self, AgentError> {
-        let mut library = Library::default();
-        library.add(Path::new("builtin.toml"), include_str!("builtin.toml"))?;
+        let mut library = Library::builtin();
         for dir in dirs {
             for path in data_files(dir).map_err(|cause| AgentError::Read { path: dir.clone(), cause })? {
                 let text = fs::read_to_string(&path).map_err(|cause| AgentError::Read { path: path.clone(), cause })?;

@@ -81,6 +81,7 @@ const JSON: &[&str] = &[
     r#"~{~"mcpServers"~:~{~"mine"~:~{"url":"x"}~}~,~"x":[~]~}~"#,
     r#"~{~"x":{"mcpServers":{}},~"mcpServers":{~"m":{},~"n":{}~,~}~,~}~"#,
     r#"~{~"mcp":~{~}~}~"#,
+    r#"{"history":"\ud83d \\ud83d \ud83d\ude00\ude00"~}"#,
 ];
 const ARRAYS: &[&str] =
     &["~", "~{~}~", r#"{~"mcp":{~}~}"#, r#"{"mcp":{~"servers":[~]~}}"#, r#"{"mcp":{"servers":[~{"name":"m"}~,~{}~]}}"#];

@@ -1,5 +1,6 @@
 //! JSON, with or without comments and trailing commas.
 
+use std::borrow::Cow;
 use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 
@@ -41,7 +42,8 @@ struct Level<'a> {
 }
 
 pub fn parse(text: &str, key: &[String], named_by: Option<&str>) -> Result<Value, Fault> {
-    let root = root(text)?;
+    let masked = mask_half_characters(text);
+    let root = root(&masked)?;
     Route { key, named_by }.follow(text, root.as_ref())?;
     Ok(root.map_or_else(|| json!({}), Value::from))
 }
@@ -142,7 +144,7 @@ impl Route<'_> {
     }
 
     fn levels(self, text: &str) -> Result<Vec<Level<'_>>, Fault> {
-        self.follow(text, root(text)?.as_ref())
+        self.follow(text, root(&mask_half_characters(text))?.as_ref())
     }
 
     /// The outermost object, and as many of the sections within it as exist.
@@ -255,6 +257,24 @@ fn root(text: &str) -> Result<Option<Node<'_>>, Fault> {
         Ok(parsed) => Ok(parsed.value),
         Err(error) => Err(Fault(error.range().start, format!("this is not valid JSON ({})", error.kind()))),
     }
+}
+
+/// An agent written in JavaScript saves half an emoji as a lone `\ud83d`, which the parser refuses. It is shown an
+/// escape of the same length instead, so its ranges still fit the real text.
+fn mask_half_characters(text: &str) -> Cow<'_, str> {
+    let unit = |at: usize| u16::from_str_radix(text.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
+    let is_pair = |at: usize| matches!((unit(at), unit(at + 6)), (Some(0xd800..=0xdbff), Some(0xdc00..=0xdfff)));
+    let (mut masked, mut next) = (Cow::Borrowed(text), 0);
+    for (at, _) in text.match_indices('\\') {
+        if at < next {
+            continue;
+        }
+        next = at + if is_pair(at) { 12 } else { 2 };
+        if !is_pair(at) && matches!(unit(at), Some(0xd800..=0xdfff)) {
+            masked.to_mut().replace_range(at..at + 6, "\\ufffd");
+        }
+    }
+    masked
 }
 
 fn span(node: &impl Ranged) -> Range<usize> {
