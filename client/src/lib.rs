@@ -1,1 +1,34 @@
+//! The Sealpack client: a library of operations, with the command line as a thin caller.
+//!
+//! ```text
+//! source -> Files -> gate: Checked -> Approved -> pinned in the manifest -> rendered for each agent
+//! ```
+
 pub mod agents;
+pub mod audit;
+pub mod author;
+pub mod cli;
+pub mod context;
+pub mod credentials;
+mod disk;
+pub mod document;
+mod error;
+pub mod folder;
+pub mod gate;
+pub mod http;
+pub mod keyring;
+pub mod manifest;
+pub mod namespace;
+pub mod policy;
+pub mod project;
+pub mod publish;
+pub mod registry;
+pub mod render;
+pub mod search;
+pub mod source;
+mod store;
+pub mod trust;
+pub mod view;
+
+pub use context::Context;
+pub use error::{Error, Result};

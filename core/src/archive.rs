@@ -70,9 +70,18 @@ struct Listed {
 
 /// The same files always give the same bytes.
 pub fn write(files: &Files) -> Result<Vec<u8>, ArchiveError> {
+    write_with(files, CompressionMethod::Deflated)
+}
+
+/// Compresses only if the size limit demands it. For archives that stay on one disk, or that git compresses anyway.
+pub fn write_quickly(files: &Files) -> Result<Vec<u8>, ArchiveError> {
+    write_with(files, CompressionMethod::Stored).or_else(|_| write(files))
+}
+
+fn write_with(files: &Files, method: CompressionMethod) -> Result<Vec<u8>, ArchiveError> {
     let mut writer = ZipWriter::new(Cursor::new(Vec::new()));
     let options = SimpleFileOptions::default()
-        .compression_method(CompressionMethod::Deflated)
+        .compression_method(method)
         .last_modified_time(DateTime::DEFAULT)
         .system(System::Unix);
     for (path, file) in files.iter() {

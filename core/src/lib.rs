@@ -11,6 +11,7 @@ mod text;
 
 pub mod address;
 pub mod archive;
+pub mod diff;
 pub mod digest;
 pub mod files;
 pub mod key;
@@ -19,6 +20,7 @@ pub mod name;
 pub mod scan;
 pub mod unit;
 pub mod verify;
+pub mod visible;
 pub mod wire;
 
 pub use digest::Digest;

@@ -93,6 +93,11 @@ impl Verified {
         &self.unit
     }
 
+    /// `None` for an unsigned unit.
+    pub fn signer(&self) -> Option<&Signer> {
+        self.signer.as_ref()
+    }
+
     pub fn scan(self) -> Scanned {
         self.scan_or_recall(|_, scan| scan())
     }
@@ -111,7 +116,7 @@ impl Scanned {
 
     /// `None` for an unsigned unit.
     pub fn signer(&self) -> Option<&Signer> {
-        self.verified.signer.as_ref()
+        self.verified.signer()
     }
 
     pub fn report(&self) -> &Report {

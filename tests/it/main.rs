@@ -1,1 +1,4 @@
-//! End-to-end tests through the two real binaries.
+//! End-to-end tests through the two real binaries. Run them with `cargo test --workspace`, which builds both.
+
+mod install;
+mod world;

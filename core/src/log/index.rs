@@ -70,7 +70,18 @@ impl Log {
 
     /// The highest version that matches and resolves. With no requirement, a pre-release is the last resort.
     pub fn resolve(&self, name: &UnitName, requirement: Option<&VersionReq>) -> Option<&Release> {
-        let candidates = || self.releases(name).rev().filter(|release| self.status(release).resolves());
+        self.resolve_where(name, requirement, |_| true)
+    }
+
+    /// Like [`Self::resolve`], among the releases that `accept` takes.
+    pub fn resolve_where(
+        &self,
+        name: &UnitName,
+        requirement: Option<&VersionReq>,
+        accept: impl Fn(&Release) -> bool,
+    ) -> Option<&Release> {
+        let candidates =
+            || self.releases(name).rev().filter(|release| self.status(release).resolves() && accept(release));
         match requirement {
             Some(requirement) => candidates().find(|release| requirement.matches(&release.version)),
             None => candidates().find(|release| release.version.pre.is_empty()).or_else(|| candidates().next()),

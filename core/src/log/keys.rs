@@ -27,6 +27,16 @@ pub enum KeyState {
     Revoked,
 }
 
+impl KeyState {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Active => "active",
+            Self::Retired => "retired",
+            Self::Revoked => "revoked",
+        }
+    }
+}
+
 impl Keys {
     pub fn iter(&self) -> impl Iterator<Item = &ListedKey> {
         self.0.values()

@@ -157,8 +157,9 @@ impl Draft {
         files.check_portable()?;
         let kind = Kind::of(&files)?;
         let mut about = kind.describe(&files)?;
-        let fallback = earlier.map(|earlier| earlier.name.name).or_else(|| UnitName::slug(folder));
-        let name = about.name.clone().or(fallback).ok_or(UnitError::NoName)?;
+        let (earlier_name, earlier_version) = earlier.map(|earlier| (earlier.name.name, earlier.version)).unzip();
+        let name = about.name.clone().or(earlier_name).or_else(|| UnitName::slug(folder)).ok_or(UnitError::NoName)?;
+        about.version = about.version.or(earlier_version);
         if kind == Kind::Skill && !folder.is_empty() && about.name.is_some() && name.as_str() != folder {
             about.warnings.push(format!("the folder is `{folder}`, but the skill is named and installed as `{name}`"));
         }

@@ -1,0 +1,60 @@
+//! `scan`: a verdict for each unit, even when names repeat or one is invalid.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use sealpack_core::scan::{self, Report};
+use serde::Serialize;
+use serde_json::json;
+
+use super::Shell;
+use super::output::{BAD, GOOD, Reply, Text};
+use crate::Result;
+use crate::folder::{self, Found, Take};
+use crate::manifest::words;
+
+#[derive(Args)]
+pub struct Scan {
+    /// A unit, or a tree or zip of units
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+}
+
+#[derive(Serialize)]
+struct Scanned {
+    path: PathBuf,
+    verdict: Verdict,
+    /// Why it is not a valid unit.
+    invalid: Option<String>,
+    #[serde(flatten)]
+    report: Report,
+}
+
+words!(Verdict { Clean, Blocked });
+
+impl Scan {
+    pub fn run(self, shell: &Shell) -> Result<Reply> {
+        let units = shell.context.each("Scanning", &folder::find_all(&self.paths, Take::Loadable)?, judge);
+        let mut text = Text::default();
+        for unit in &units {
+            text.status(
+                if unit.verdict == Verdict::Clean { GOOD } else { BAD },
+                &unit.verdict.to_string(),
+                unit.path.display(),
+            );
+            unit.invalid.iter().for_each(|cause| _ = text.field("invalid", cause));
+            unit.report.findings.iter().for_each(|finding| text.finding(finding));
+        }
+        Ok(Reply::new(&json!({ "units": units }), text)
+            .finding(units.iter().any(|unit| unit.verdict == Verdict::Blocked)))
+    }
+}
+
+fn judge(found: &Found) -> Scanned {
+    let contents = found.read();
+    let report = contents.as_ref().map(|contents| scan::scan(&contents.files)).unwrap_or_default();
+    let invalid = contents.and_then(|contents| found.validate(contents)).err().map(|error| error.to_string());
+    let verdict =
+        if invalid.is_some() || report.blocking().next().is_some() { Verdict::Blocked } else { Verdict::Clean };
+    Scanned { path: found.path.clone(), verdict, invalid, report }
+}

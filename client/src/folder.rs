@@ -1,0 +1,269 @@
+//! Finds units in a folder or zip, and reads their files. Nothing here is verified.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use sealpack_core::files::{SIGNATURE, Tally};
+use sealpack_core::unit::{DESCRIPTOR, mcp};
+use sealpack_core::{Draft, EntryPath, File, Files, Kind, Limits, archive};
+use walkdir::{DirEntry, WalkDir};
+
+use crate::error::IoContext;
+use crate::{Error, Result, disk};
+
+/// What tools and systems leave beside an author's files.
+const LITTER: [&str; 6] = [".git", ".sealpack", "__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini"];
+
+/// What is the author's, but not for publishing.
+const LOCAL: [&str; 6] = ["node_modules", "__pycache__", ".venv", ".pytest_cache", ".env", ".envrc"];
+
+/// Which of a folder's files to take.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Take {
+    /// Those that belong in an archive.
+    Authored,
+    /// Also dependencies, bytecode and `.env` files: all that an agent could load from the folder as it is.
+    Loadable,
+}
+
+/// A unit's place in a tree.
+pub struct Found {
+    pub path: PathBuf,
+    take: Take,
+    /// Present if it is not a folder on disk.
+    loaded: Option<Contents>,
+}
+
+#[derive(Clone, Default)]
+pub struct Contents {
+    pub files: Files,
+    /// The name to fall back on.
+    pub folder: String,
+    pub left_out: Vec<String>,
+}
+
+/// A folder exactly as it is, for comparing with a pin.
+#[derive(Default)]
+pub struct Snapshot {
+    pub files: Files,
+    /// Links, devices and whatever else no unit could hold.
+    pub strays: Vec<String>,
+}
+
+/// The units at `path`: a unit's folder or main file, an archive, or a folder or zip that holds several.
+pub fn find(path: &Path, take: Take) -> Result<Vec<Found>> {
+    let is_folder = fs::metadata(path).at("read", path)?.is_dir();
+    let found = match disk::file_name(path) {
+        _ if is_folder => find_in_folder(path, take)?,
+        name if name.eq_ignore_ascii_case(Kind::Skill.marker()) => find_in_folder(disk::parent(path), take)?,
+        name if name.ends_with(".json") => {
+            let file = File::new(read_file(path, Limits::default().file_bytes)?);
+            let files = Files::from_iter([(mcp::FILE.parse().map_err(Error::invalid)?, file)]);
+            vec![Found { path: path.to_owned(), take, loaded: Some(Contents { files, ..Contents::default() }) }]
+        }
+        _ => find_in_files(path, &read_archive(path)?, take),
+    };
+    if found.is_empty() {
+        return Err(Error::invalid(format!("there is no unit in `{}`", path.display()))
+            .hint("a skill is a folder with a `SKILL.md`, and an MCP server is a folder with a `server.json`"));
+    }
+    Ok(found)
+}
+
+pub fn find_all(paths: &[PathBuf], take: Take) -> Result<Vec<Found>> {
+    Ok(Error::gather(paths.iter().map(|path| find(path, take)))?.into_iter().flatten().collect())
+}
+
+pub fn find_one(path: &Path) -> Result<Found> {
+    let [found] = find(path, Take::Authored)?.try_into().map_err(|found: Vec<_>| {
+        Error::invalid(format!("`{}` holds {} units", path.display(), found.len())).hint("name one of them")
+    })?;
+    Ok(found)
+}
+
+pub fn read_archive(path: &Path) -> Result<Files> {
+    let limits = Limits::default();
+    archive::read(&read_file(path, limits.packed_bytes)?, &limits)
+        .map_err(|cause| Error::invalid(format!("cannot read the archive `{}`", path.display())).cause(cause))
+}
+
+/// Follows no link and leaves nothing out.
+pub fn snapshot(folder: &Path) -> Result<Snapshot> {
+    let (mut snapshot, mut tally) = (Snapshot::default(), Limits::default().tally());
+    for entry in WalkDir::new(folder).follow_root_links(false) {
+        let entry = entry.at("read", folder)?;
+        if !entry.file_type().is_dir() {
+            match load(&entry, folder, &mut tally) {
+                Ok((path, file)) => drop(snapshot.files.insert(path, file)),
+                Err(_) => snapshot.strays.push(relative(entry.path(), folder)),
+            }
+        }
+    }
+    Ok(snapshot)
+}
+
+impl Found {
+    pub fn read(&self) -> Result<Contents> {
+        self.loaded.clone().map_or_else(|| read_folder(&self.path, self.take), Ok).map_err(|error| self.failed(error))
+    }
+
+    pub fn validate(&self, contents: Contents) -> Result<Draft> {
+        Draft::read(contents.files, &contents.folder).map_err(|cause| self.failed(Error::invalid(cause)))
+    }
+
+    pub fn failed(&self, error: Error) -> Error {
+        error.during(format!("`{}` is not a valid unit", self.path.display()))
+    }
+}
+
+impl Contents {
+    /// Whether it already has an identity or a signature, which must then be taken as they are.
+    pub fn is_packed(&self) -> bool {
+        self.files.get(DESCRIPTOR).is_some() || self.files.get(SIGNATURE).is_some()
+    }
+}
+
+impl Take {
+    fn leaves_out(self, name: &str) -> bool {
+        let is_template = [".example", ".sample", ".template", ".dist"].iter().any(|end| name.ends_with(end));
+        let is_local = LOCAL.contains(&name) || (name.starts_with(".env.") && !is_template);
+        LITTER.contains(&name) || (self == Self::Authored && (is_local || name.starts_with("._")))
+    }
+
+    /// The part of `path` up to the first name that is left out.
+    fn left_out_part(self, path: &str) -> Option<&str> {
+        let mut ends = path.match_indices('/').map(|(end, _)| end).chain([path.len()]).map(|end| &path[..end]);
+        ends.find(|part| self.leaves_out(part.rsplit('/').next().unwrap_or(part)))
+    }
+}
+
+/// Many programs have a `server.json`, so one deep in a tree counts only if it looks like an MCP server's.
+fn marks_unit(name: &str, is_top: bool, content: impl FnOnce() -> Option<Vec<u8>>) -> bool {
+    let is_mcp =
+        |text: &str| ["\"remotes\"", "\"packages\"", "modelcontextprotocol"].iter().any(|sign| text.contains(sign));
+    match Kind::ALL.into_iter().find(|kind| name.eq_ignore_ascii_case(kind.marker())) {
+        Some(Kind::Mcp) if !is_top => content().is_some_and(|bytes| is_mcp(&String::from_utf8_lossy(&bytes))),
+        kind => kind.is_some(),
+    }
+}
+
+fn find_in_folder(root: &Path, take: Take) -> Result<Vec<Found>> {
+    let (mut found, mut seen, real_root) = (Vec::new(), HashSet::new(), disk::resolve(root));
+    let is_searched = |entry: &DirEntry| entry.depth() == 0 || !take.leaves_out(disk::file_name(entry.path()));
+    let mut walk = WalkDir::new(root).sort_by_file_name().into_iter().filter_entry(is_searched);
+    while let Some(entry) = walk.next().transpose().at("read", root)? {
+        let path = entry.path();
+        let marks = |file: &PathBuf| marks_unit(disk::file_name(file), entry.depth() == 0, || disk::read(file).ok()?);
+        if entry.file_type().is_file() || !disk::list(path)?.iter().any(marks) {
+            continue;
+        }
+        if entry.file_type().is_dir() || entry.depth() == 0 {
+            walk.skip_current_dir();
+        }
+        // What Sealpack installed into a project's `.claude/skills` is not that project's own work.
+        let is_installed = relative(path, root).starts_with('.') && path.join(DESCRIPTOR).exists();
+        let real = disk::resolve(path);
+        if take == Take::Authored && !real.starts_with(&real_root) {
+            return Err(leads_outside(path, root));
+        } else if !(take == Take::Authored && is_installed) && seen.insert(real) {
+            found.push(Found { path: path.to_owned(), take, loaded: None });
+        }
+    }
+    Ok(found)
+}
+
+/// The units among the files of an archive or of any other tree in memory, which `path` names in messages.
+pub fn find_in_files(path: &Path, all: &Files, take: Take) -> Vec<Found> {
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    let whole = Contents { files: all.clone(), folder: stem.to_string(), left_out: Vec::new() };
+    if whole.is_packed() {
+        return vec![Found { path: path.to_owned(), take, loaded: Some(whole) }];
+    }
+    let mut units: BTreeMap<&str, Contents> = BTreeMap::new();
+    for (name, file) in all.iter().filter(|(name, _)| take.left_out_part(name.as_str()).is_none()) {
+        let (folder, name) = name.as_str().rsplit_once('/').unwrap_or(("", name.as_str()));
+        if marks_unit(name, !folder.contains('/'), || Some(file.bytes().to_vec())) {
+            let last = folder.rsplit('/').next().filter(|last| !last.is_empty()).unwrap_or(&stem);
+            units.insert(folder, Contents { folder: last.to_owned(), ..Contents::default() });
+        }
+    }
+    for (name, file) in all.iter() {
+        let name = name.as_str();
+        // The outermost unit owns whatever is nested in it.
+        let mut splits =
+            [("", name)].into_iter().chain(name.match_indices('/').map(|(at, _)| (&name[..at], &name[at + 1..])));
+        let Some((folder, rest)) = splits.find(|(folder, _)| units.contains_key(folder)) else { continue };
+        let unit = units.entry(folder).or_default();
+        match (take.left_out_part(rest), rest.parse()) {
+            (None, Ok(rest)) => drop(unit.files.insert(rest, file.clone())),
+            (part, _) => unit.left_out.push(part.unwrap_or(rest).to_owned()),
+        }
+    }
+    let found = units.into_iter().filter(|(_, unit)| !unit.files.is_empty()).map(|(folder, mut unit)| {
+        unit.left_out.dedup();
+        Found { path: path.join(folder).components().collect(), take, loaded: Some(unit) }
+    });
+    found.collect()
+}
+
+/// A link inside the folder is read as a copy of its target.
+fn read_folder(folder: &Path, take: Take) -> Result<Contents> {
+    let (real, limits) = (disk::resolve(folder), Limits::default());
+    let mut contents = Contents { folder: disk::file_name(&real).to_owned(), ..Contents::default() };
+    let (mut tally, mut folders) = (limits.tally(), limits.tally());
+    let mut walk = WalkDir::new(folder).min_depth(1).follow_links(true).sort_by_file_name().into_iter();
+    while let Some(entry) = walk.next() {
+        let path = entry.as_ref().map_or_else(|error| error.path().unwrap_or(folder), DirEntry::path).to_owned();
+        if take.leaves_out(disk::file_name(&path)) {
+            contents.left_out.push(relative(&path, folder));
+            if entry.is_ok_and(|entry| entry.file_type().is_dir()) {
+                walk.skip_current_dir();
+            }
+            continue;
+        }
+        let entry = entry.map_err(|cause| Error::invalid(format!("cannot read `{}`", path.display())).cause(cause))?;
+        if entry.path_is_symlink() {
+            let target = disk::resolve(&path);
+            // A link must not bring back what is left out, such as `.env`.
+            if !target.starts_with(&real) || take.left_out_part(&relative(&target, &real)).is_some() {
+                return Err(leads_outside(&path, folder));
+            }
+        }
+        if entry.file_type().is_dir() {
+            folders.add("", 0).map_err(Error::invalid)?;
+        } else {
+            let (path, file) = load(&entry, folder, &mut tally)?;
+            contents.files.insert(path, file);
+        }
+    }
+    Ok(contents)
+}
+
+fn load(entry: &DirEntry, folder: &Path, tally: &mut Tally) -> Result<(EntryPath, File)> {
+    let (path, name) = (entry.path(), relative(entry.path(), folder));
+    if !entry.file_type().is_file() {
+        return Err(Error::invalid(format!("`{name}` is not a plain file")));
+    } else if path.strip_prefix(folder).is_ok_and(|rest| rest.to_str().is_none()) {
+        return Err(Error::invalid(format!("the name `{name}` is not UTF-8")).hint("rename the file"));
+    }
+    let file = fs::File::open(path).at("read", path)?;
+    let metadata = file.metadata().at("read", path)?;
+    tally.add(&name, metadata.len()).map_err(Error::invalid)?;
+    let file = File::new(disk::read_up_to(file, metadata.len(), path)?);
+    Ok((name.parse().map_err(Error::invalid)?, file.with_executable(disk::is_executable(&metadata))))
+}
+
+fn read_file(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    disk::read_up_to(fs::File::open(path).at("read", path)?, limit, path)
+}
+
+/// `path` below `folder`, with `/` between its parts.
+pub fn relative(path: &Path, folder: &Path) -> String {
+    path.strip_prefix(folder).unwrap_or(path).to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+}
+
+fn leads_outside(link: &Path, folder: &Path) -> Error {
+    Error::invalid(format!("the link `{}` leads outside the files of `{}`", link.display(), folder.display()))
+        .hint("replace the link with a copy, or delete it")
+}

@@ -1,0 +1,204 @@
+//! HTTP, with three guarantees: plain HTTP goes only to loopback, a token goes only to the origin that issued it, and
+//! no answer is read past the caller's limit. Redirects are followed here so that each hop meets the same rules.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use bytes::Bytes;
+use reqwest::blocking::{Client, Response};
+use reqwest::header::{CONTENT_TYPE, LOCATION, RETRY_AFTER};
+use reqwest::{Method, StatusCode, redirect};
+use sealpack_core::wire::{Category, Envelope};
+use secrecy::{ExposeSecret, SecretString};
+use serde::Serialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use url::{Host, Url};
+
+use crate::credentials::Credentials;
+use crate::{Error, Result};
+
+const MAX_REDIRECTS: usize = 5;
+const MAX_ATTEMPTS: usize = 6;
+const MAX_JSON_BYTES: u64 = 16 << 20;
+/// How long a server may be silent.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// A transfer slower than this is given up, so that a trickle cannot hold a command for ever.
+const MIN_BYTES_PER_SECOND: u64 = 32 << 10;
+
+pub struct Http {
+    config: PathBuf,
+    credentials: OnceLock<Result<Credentials>>,
+    /// Apart from `secure`, because it must bypass proxies and need not pay for loading certificates.
+    loopback: OnceLock<Result<Client>>,
+    secure: OnceLock<Result<Client>>,
+}
+
+pub struct Request {
+    method: Method,
+    url: Url,
+    body: Option<(&'static str, Bytes)>,
+    /// Used in place of the stored token.
+    token: Option<SecretString>,
+}
+
+impl Http {
+    pub fn new(config: &Path) -> Self {
+        Self {
+            config: config.to_owned(),
+            credentials: OnceLock::new(),
+            loopback: OnceLock::new(),
+            secure: OnceLock::new(),
+        }
+    }
+
+    pub fn credentials(&self) -> Result<&Credentials> {
+        self.credentials.get_or_init(|| Credentials::load(&self.config)).as_ref().map_err(Error::clone)
+    }
+
+    /// A static file of at most `limit` bytes.
+    pub fn download(&self, url: Url, limit: u64) -> Result<Vec<u8>> {
+        self.send(&Request::new(Method::GET, url), limit)
+    }
+
+    /// The data of a registry's JSON answer.
+    pub fn call<T: DeserializeOwned>(&self, request: &Request) -> Result<T> {
+        let envelope = serde_json::from_slice::<Envelope<T>>(&self.send(request, MAX_JSON_BYTES)?);
+        envelope.ok().and_then(|envelope| envelope.data).ok_or_else(|| {
+            Error::unavailable(format!("{} does not answer as a Sealpack registry", shown(&request.url)))
+                .hint("check the URL")
+        })
+    }
+
+    fn send(&self, request: &Request, limit: u64) -> Result<Vec<u8>> {
+        let mut url = request.url.clone();
+        let (mut redirects, mut attempts) = (0, 1);
+        loop {
+            let response = self.send_once(request, &url, limit)?;
+            let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
+            match (response.status(), header(LOCATION).and_then(|location| url.join(location).ok())) {
+                (status, _) if status.is_success() => return read_body(response, limit, &url),
+                (status, Some(next))
+                    if status.is_redirection() && request.method == Method::GET && redirects < MAX_REDIRECTS =>
+                {
+                    if url.scheme() == "https" && next.scheme() != "https" {
+                        return Err(Error::untrusted(format!("{} redirects from HTTPS to plain HTTP", shown(&url))));
+                    }
+                    (url, redirects) = (next, redirects + 1);
+                }
+                (StatusCode::TOO_MANY_REQUESTS, _) if attempts < MAX_ATTEMPTS => {
+                    let seconds = header(RETRY_AFTER).and_then(|seconds| seconds.parse().ok()).unwrap_or(1);
+                    std::thread::sleep(Duration::from_secs(seconds).min(PATIENCE));
+                    attempts += 1;
+                }
+                _ => return Err(refusal(response, &url)),
+            }
+        }
+    }
+
+    fn send_once(&self, request: &Request, url: &Url, limit: u64) -> Result<Response> {
+        let sent = request.body.as_ref().map_or(0, |(_, body)| body.len() as u64);
+        let deadline = PATIENCE + Duration::from_secs((sent + limit) / MIN_BYTES_PER_SECOND);
+        let mut builder = self.client(url)?.request(request.method.clone(), url.clone()).timeout(deadline);
+        let given = request.token.clone().filter(|_| url.origin() == request.url.origin());
+        if let Some(token) = given.or(self.credentials()?.token_for(url)) {
+            builder = builder.bearer_auth(token.expose_secret());
+        }
+        if let Some((content_type, body)) = &request.body {
+            builder = builder.header(CONTENT_TYPE, *content_type).body(body.clone());
+        }
+        builder.send().map_err(|cause| unreachable(url, &cause.without_url()))
+    }
+
+    fn client(&self, url: &Url) -> Result<&Client> {
+        require_secure(url)?;
+        let is_plain = url.scheme() == "http";
+        let build = || {
+            let builder = reqwest::Client::builder()
+                .user_agent(concat!("sealpack/", env!("CARGO_PKG_VERSION")))
+                .redirect(redirect::Policy::none())
+                .connect_timeout(PATIENCE / 3)
+                .read_timeout(PATIENCE);
+            let builder = if is_plain { builder.no_proxy().tls_certs_only([]) } else { builder };
+            reqwest::blocking::ClientBuilder::from(builder).build().map_err(|cause| unreachable(url, &cause))
+        };
+        (if is_plain { &self.loopback } else { &self.secure }).get_or_init(build).as_ref().map_err(Error::clone)
+    }
+}
+
+impl Request {
+    pub fn new(method: Method, url: Url) -> Self {
+        Self { method, url, body: None, token: None }
+    }
+
+    pub fn json(self, body: &impl Serialize) -> Self {
+        self.body("application/json", serde_json::to_vec(body).expect("wire types always serialise"))
+    }
+
+    pub fn body(self, content_type: &'static str, body: impl Into<Bytes>) -> Self {
+        Self { body: Some((content_type, body.into())), ..self }
+    }
+
+    pub fn token(self, token: SecretString) -> Self {
+        Self { token: Some(token), ..self }
+    }
+}
+
+/// Accepts HTTPS anywhere, and plain HTTP to this machine.
+pub fn require_secure(url: &Url) -> Result<()> {
+    let is_loopback = match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    };
+    match url.scheme() {
+        "https" => Ok(()),
+        "http" if is_loopback => Ok(()),
+        "http" => Err(Error::untrusted(format!("{} uses plain HTTP, which is allowed only to loopback", shown(url)))
+            .hint("use its https:// address")),
+        scheme => Err(Error::invalid(format!("`{scheme}:` is not an HTTPS address")).hint("start it with https://")),
+    }
+}
+
+/// A URL without the parts that can hold a secret.
+pub fn shown(url: &Url) -> String {
+    format!("{}{}", url.origin().ascii_serialization(), url.path())
+}
+
+fn read_body(response: Response, limit: u64, url: &Url) -> Result<Vec<u8>> {
+    let mut body = Vec::with_capacity(response.content_length().unwrap_or(0).min(limit) as usize + 1);
+    response.take(limit + 1).read_to_end(&mut body).map_err(|cause| unreachable(url, &cause))?;
+    if body.len() as u64 > limit {
+        return Err(Error::untrusted(format!("{} sent more than the {limit} bytes expected", shown(url))));
+    }
+    Ok(body)
+}
+
+fn refusal(response: Response, url: &Url) -> Error {
+    let status = response.status();
+    let envelope = read_body(response, 1 << 20, url).ok().and_then(|body| serde_json::from_slice(&body).ok());
+    let error =
+        envelope.and_then(|envelope: Envelope<IgnoredAny>| envelope.error).map(Error::from).unwrap_or_else(|| {
+            let category = match status {
+                StatusCode::NOT_FOUND => Category::NotFound,
+                StatusCode::UNAUTHORIZED => Category::Unauthorized,
+                StatusCode::FORBIDDEN => Category::Permission,
+                _ => Category::Unavailable,
+            };
+            Error::new(category, format!("{} answered {status}", shown(url)))
+        });
+    match error.category {
+        Category::Unauthorized => {
+            error.hint(format!("sign in with `sealpack login {}`", url.origin().ascii_serialization()))
+        }
+        _ => error,
+    }
+}
+
+fn unreachable(url: &Url, cause: &(dyn std::error::Error + 'static)) -> Error {
+    let first = std::iter::successors(Some(cause), |cause| cause.source()).last().unwrap_or(cause);
+    Error::unavailable(format!("cannot reach {}", url.origin().ascii_serialization()))
+        .cause(first)
+        .hint("check the address and the network; `--offline` works from what is cached")
+}

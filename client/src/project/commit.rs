@@ -1,0 +1,174 @@
+//! The one way that a scope's manifest and rendered files change.
+//!
+//! The manifest's rename is the commit point. All that can run out of space comes before it, and only renames come
+//! after, so a crash leaves the old manifest or the new, and the next `sync` brings the rest in line.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::PathBuf;
+
+use sealpack_core::{Digest, Files, archive};
+
+use super::Project;
+use crate::agents::Home;
+use crate::audit::{self, Row};
+use crate::disk::{self, Keep, Staged};
+use crate::error::IoContext;
+use crate::manifest::{self, Manifest, Scope};
+use crate::render::{Ledger, Plan, Staging};
+use crate::store::Archives;
+use crate::{Error, Result, document};
+
+/// The agents of a project where none is detected: together they cover the two folders that most agents read.
+const DEFAULT_AGENTS: [&str; 2] = ["claude", "codex"];
+
+const GITIGNORE: &str = "/audit.jsonl\n/lock\n/quarantine/\n/set-aside/\n.sealpack-tmp-*\n";
+
+/// A scope as it stands, which no other command changes while this is held.
+pub(super) struct State {
+    /// Empty if there is none yet.
+    pub manifest: Manifest,
+    pub has_manifest: bool,
+    pub ledger: Ledger,
+    _lock: Option<fs::File>,
+}
+
+/// What a scope is to become.
+pub(super) struct Commit {
+    pub manifest: Manifest,
+    pub ledger: Ledger,
+    pub plans: Vec<Plan>,
+    pub rows: Vec<Row>,
+    /// Files to write as archives into `vendor`.
+    pub vendor: Vec<Files>,
+}
+
+impl Project {
+    /// For changing. Creates the scope's folder if need be.
+    pub(super) fn lock(&self) -> Result<State> {
+        let lock = disk::lock(&self.context, &self.folder.join("lock"))?;
+        let state = self.load(Some(lock))?;
+        let ignore = self.folder.join(".gitignore");
+        if self.scope == Scope::Project && !ignore.exists() {
+            disk::replace(&ignore, GITIGNORE, Keep::Derived)?;
+        }
+        Ok(state)
+    }
+
+    /// For commands that make no sense before `init` or `install`.
+    pub(super) fn lock_existing(&self) -> Result<State> {
+        self.require_existing().and_then(|()| self.lock())
+    }
+
+    /// For reading. Writes nothing, and waits for a change that is under way.
+    pub(super) fn read(&self) -> Result<State> {
+        let path = self.folder.join("lock");
+        let lock = fs::File::open(&path).ok().map(|file| file.lock_shared().map(|()| file));
+        self.load(lock.transpose().at("lock", &path)?)
+    }
+
+    pub(super) fn require_existing(&self) -> Result<()> {
+        if self.exists() || self.scope == Scope::User {
+            return Ok(());
+        }
+        Err(Error::not_found(format!("`{}` is not in a Sealpack project", self.root.display()))
+            .hint("run `sealpack init` here, or pass `--scope user` for the user's own units"))
+    }
+
+    /// The agents that a new manifest starts with.
+    pub(super) fn detect_agents(&self) -> Result<BTreeSet<String>> {
+        let (agents, nowhere) = (self.context.agents()?, Home::new(&self.folder));
+        // What the project itself uses says more than what else its user has tried.
+        let homes = (self.scope == Scope::Project).then_some(&nowhere).into_iter().chain(&self.context.home);
+        let found = homes.map(|home| agents.detect(&self.root, home)).find(|found| !found.is_empty());
+        Ok(found.map_or(DEFAULT_AGENTS.map(str::to_owned).into(), |found| {
+            found.iter().map(|agent| agent.id.clone()).collect()
+        }))
+    }
+
+    /// Returns what the user should be told.
+    pub(super) fn commit(&self, state: &State, commit: Commit) -> Result<Vec<String>> {
+        let Commit { manifest, mut ledger, plans, rows, vendor } = commit;
+        Error::gather(plans.iter().map(Plan::check_conflicts))?;
+        [self.folder.clone(), self.folder.join("vendor")].iter().try_for_each(|folder| disk::sweep(folder))?;
+
+        let staging = Staging::prepare(self, &plans, &mut ledger.undo)?;
+        let mut intended = state.ledger.clone();
+        intended
+            .undo
+            .extend(ledger.undo.iter().filter(|undo| state.ledger.undo.iter().all(|old| old.0 != undo.0)).cloned());
+        for plan in &plans {
+            intended.intend(&plan.id, &plan.rendered);
+            ledger.record(&plan.id, &plan.rendered);
+        }
+        intended.met.clone_from(&ledger.met);
+        let stage_ledger = |new: &Ledger, old: &Ledger| {
+            (new != old).then(|| Staged::new(&self.ledger_path(), document::to_json(new)?, Keep::Derived)).transpose()
+        };
+        let (first, last) = (stage_ledger(&intended, &state.ledger)?, stage_ledger(&ledger, &intended)?);
+        let stage_manifest = || Staged::new(&self.manifest_path(), document::to_json(&manifest)?, Keep::Durable);
+        let next = (manifest != state.manifest).then(stage_manifest).transpose()?;
+        Error::gather(self.context.each("Vendoring", &vendor, |files| {
+            self.vendor().put(files.digest(), &archive::write_quickly(files).map_err(Error::invalid)?, Keep::Durable)
+        }))?;
+        audit::append(&self.folder, &rows)?;
+
+        [first, next].into_iter().flatten().try_for_each(Staged::commit)?;
+        let aside = staging.commit()?;
+        last.into_iter().try_for_each(Staged::commit)?;
+        self.retire_archives(&state.manifest, &manifest)?;
+        let notes: BTreeSet<_> = plans.into_iter().flat_map(|plan| plan.notes).collect();
+        Ok(notes.into_iter().chain(aside).collect())
+    }
+
+    /// An archive that no pin needs any more moves to the user's cache, since it may be the only copy.
+    fn retire_archives(&self, old: &Manifest, new: &Manifest) -> Result<()> {
+        for digest in vendored(old).difference(&vendored(new)) {
+            self.retire_archive(*digest)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn retire_archive(&self, digest: Digest) -> Result<()> {
+        let path = self.vendor().path(digest);
+        if let Some(bytes) = disk::read(&path)?.filter(|_| !path.is_symlink()) {
+            Archives::cached(&self.context).put(digest, &bytes, Keep::Derived)?;
+        }
+        disk::remove(&path)
+    }
+
+    fn load(&self, lock: Option<fs::File>) -> Result<State> {
+        let manifest: Option<Manifest> = document::read_json(&self.manifest_path())?;
+        // The ledger is not synced, so a power cut can leave it empty.
+        let is_torn = fs::metadata(self.ledger_path()).is_ok_and(|metadata| metadata.len() == 0);
+        let ledger = if is_torn { None } else { document::read_json(&self.ledger_path())? };
+        Ok(State {
+            has_manifest: manifest.is_some(),
+            manifest: manifest.unwrap_or_default(),
+            ledger: ledger.unwrap_or_default(),
+            _lock: lock,
+        })
+    }
+
+    fn manifest_path(&self) -> PathBuf {
+        self.folder.join(manifest::FILE)
+    }
+
+    fn ledger_path(&self) -> PathBuf {
+        let name = Digest::of(self.folder.as_os_str().as_encoded_bytes()).hex();
+        let name = if self.scope == Scope::User { "user" } else { &name };
+        self.context.config.join("rendered").join(name).with_extension("json")
+    }
+}
+
+impl State {
+    /// A commit that changes nothing yet.
+    pub fn begin(&self) -> Commit {
+        let (manifest, ledger) = (self.manifest.clone(), self.ledger.clone());
+        Commit { manifest, ledger, plans: Vec::new(), rows: Vec::new(), vendor: Vec::new() }
+    }
+}
+
+pub(super) fn vendored(manifest: &Manifest) -> BTreeSet<Digest> {
+    manifest.pins.values().filter(|pin| pin.source.is_vendored()).map(|pin| pin.digest).collect()
+}

@@ -1,0 +1,188 @@
+//! Read-only views: `list`, `show` and `diff`.
+
+use std::path::PathBuf;
+
+use sealpack_core::diff::{self, FileDiff};
+use sealpack_core::{Digest, EntryPath, Files, Kind};
+use serde::Serialize;
+
+use super::admit::failed;
+use super::commit::State;
+use super::install::Successor;
+use super::{Outcome, Project, Review};
+use crate::gate::{Checked, Gate};
+use crate::manifest::{Pin, TrustState, UnitId};
+use crate::render::{self, Renderer};
+use crate::source::Spec;
+use crate::{Error, Result};
+
+/// A pin as `list` shows it, unchecked.
+#[derive(Debug, Serialize)]
+pub struct Listed {
+    #[serde(flatten)]
+    pub pin: Pin,
+    pub active: bool,
+    /// Another version that waits in the jail.
+    pub successor: Option<Pin>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Details {
+    #[serde(flatten)]
+    pub review: Review,
+    /// `None` if the unit is not in the manifest.
+    pub pin: Option<Pin>,
+    pub files: Vec<FileInfo>,
+    /// Where it is rendered, or where it waits.
+    pub paths: Vec<String>,
+    #[serde(skip)]
+    pub content: Files,
+}
+
+#[derive(Debug, Serialize)]
+pub struct FileInfo {
+    pub path: EntryPath,
+    pub bytes: usize,
+    pub sha256: Digest,
+    pub executable: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Comparison {
+    pub id: UnitId,
+    /// The version that waits, or that `update` would move to, with its change from the pinned one.
+    pub successor: Option<Review>,
+    /// What was changed on this disk since rendering.
+    pub edits: Vec<Edits>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Edits {
+    pub folder: String,
+    pub files: Vec<FileDiff>,
+}
+
+impl Project {
+    /// The manifest's pins, and what is only in the jail.
+    pub fn list(&self) -> Result<Vec<Listed>> {
+        let state = self.read()?;
+        let mut waiting = self.jail().waiting(&state)?;
+        let mut all: Vec<_> = (state.manifest.pins.into_values())
+            .map(|pin| Listed {
+                active: pin.is_active(),
+                successor: waiting.remove(&pin.id).filter(|next| next.digest != pin.digest),
+                pin,
+            })
+            .collect();
+        all.extend(waiting.into_values().map(|pin| Listed { pin, active: false, successor: None }));
+        Ok(all)
+    }
+
+    /// Developer mode's links, with the folder that each leads to.
+    pub fn links(&self) -> Result<Vec<(UnitId, PathBuf)>> {
+        Ok(self
+            .read()?
+            .ledger
+            .links
+            .into_iter()
+            .map(|(name, link)| (UnitId { kind: Kind::Skill, name }, link.source))
+            .collect())
+    }
+
+    /// What `approve` would act on if something waits; else the pinned unit; else what `install` would bring.
+    pub fn show(&self, name: &str) -> Result<Details> {
+        let (state, gate) = (self.read()?, self.gate()?);
+        let (checked, pin) = match self.undecided(&state, &[name.to_owned()]).and_then(only) {
+            Ok(pin) => (self.check_waiting(&gate, &pin).map_err(failed(&pin))?, pin.clone()),
+            Err(error) => {
+                let offers = Spec::named(name).and_then(|spec| spec.offers(&gate, None));
+                let offer = only(offers.map_err(|other| if name.contains('/') { other } else { error })?)?;
+                let candidate = self.candidate(offer.check(&gate)?, None)?;
+                (candidate.checked, candidate.pin)
+            }
+        };
+        let (pinned, jailed) =
+            (state.manifest.pins.get(&pin.id).filter(|old| old.origin == pin.origin), self.jail().path(pin.digest));
+        let rendered = state
+            .ledger
+            .units
+            .get(&pin.id)
+            .filter(|_| pin.is_active())
+            .into_iter()
+            .flat_map(|rendered| rendered.paths());
+        let files = checked.unit().files().iter().map(|(path, file)| FileInfo {
+            path: path.clone(),
+            bytes: file.bytes().len(),
+            sha256: file.sha256(),
+            executable: file.executable,
+        });
+        Ok(Details {
+            review: self.review(&gate, &state, &checked, &pin)?,
+            pin: pinned.cloned(),
+            files: files.collect(),
+            paths: rendered.chain(jailed.exists().then_some(&jailed)).map(|path| self.shown(path)).collect(),
+            content: checked.unit().files().clone(),
+        })
+    }
+
+    /// What `approve` would act on, given the same names.
+    pub fn awaiting(&self, names: &[String]) -> Result<Vec<Review>> {
+        let (state, gate) = (self.read()?, self.gate()?);
+        let review = |pin: &Pin| self.review(&gate, &state, &self.check_waiting(&gate, pin)?, pin);
+        Error::gather(
+            self.context.each("Checking", &self.undecided(&state, names)?, |pin| review(pin).map_err(failed(pin))),
+        )
+    }
+
+    pub fn diff(&self, name: &str) -> Result<Comparison> {
+        let (state, gate) = (self.read()?, self.gate()?);
+        let pin = &state.manifest.pins[&only(self.select(&[name.to_owned()], state.manifest.pins.values())?)?];
+        let successor = match self.jail().waiting(&state)?.remove(&pin.id).filter(|next| next.digest != pin.digest) {
+            Some(next) => Some((self.check_waiting(&gate, &next).map_err(failed(pin))?, next)),
+            None => match self.successor(&gate, pin).map_err(failed(pin))? {
+                Successor::Found(candidate) => Some((candidate.checked, candidate.pin)),
+                _ => None,
+            },
+        };
+        let successor = successor.map(|(checked, next)| self.review(&gate, &state, &checked, &next)).transpose()?;
+
+        let copies = Renderer::new(self, &state.ledger, &state.manifest, &state.manifest)?.observe(&pin.id)?;
+        let mut edits = Vec::new();
+        if pin.is_active() && !copies.is_empty() {
+            let unit = self
+                .pinned_unit(Some(&gate), pin)
+                .ok_or_else(|| Error::unavailable("the pinned version cannot be fetched"))?;
+            let expected = render::installed(&unit, pin)?;
+            let all = copies
+                .iter()
+                .map(|(path, copy)| Edits { folder: self.shown(path), files: diff::between(&expected, &copy.files) });
+            edits.extend(all.filter(|edits| !edits.files.is_empty()));
+        }
+        Ok(Comparison { id: pin.id.clone(), successor, edits })
+    }
+
+    fn review(&self, gate: &Gate, state: &State, checked: &Checked, pin: &Pin) -> Result<Review> {
+        let former =
+            state.manifest.pins.get(&pin.id).filter(|old| old.digest != pin.digest && old.origin == pin.origin);
+        let outcome = match pin.trust_state {
+            TrustState::Trusted => Outcome::Unchanged,
+            TrustState::Quarantined => Outcome::Quarantined,
+            _ => Outcome::Waiting,
+        };
+        Ok(Review::new(
+            checked,
+            pin,
+            gate.needs(checked, pin)?,
+            former.map(|former| self.change(gate, former, checked)),
+            outcome,
+        ))
+    }
+}
+
+fn only<T>(items: impl IntoIterator<Item = T>) -> Result<T> {
+    let mut items = items.into_iter();
+    items
+        .next()
+        .filter(|_| items.next().is_none())
+        .ok_or_else(|| Error::invalid("that names several units").hint("name one"))
+}

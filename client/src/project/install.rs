@@ -1,0 +1,204 @@
+//! The three ways that a unit reaches [`Project::admit`]: newly asked for, as a successor, or from the jail.
+
+use std::collections::BTreeSet;
+
+use sealpack_core::log::Status;
+use sealpack_core::{Digest, UnitName};
+
+use super::admit::{Batch, Candidate, failed};
+use super::commit::{Commit, State};
+use super::{Admission, Decision, Project};
+use crate::gate::{Checked, Claim, Gate};
+use crate::manifest::{Pin, Source, TrustState};
+use crate::render::Copies;
+use crate::source::{Offer, Spec};
+use crate::{Error, Result};
+
+#[derive(Clone, Debug, Default)]
+pub struct InstallRequest {
+    /// The name to install a single unit under.
+    pub rename: Option<UnitName>,
+    /// If any, the only agents that get the units.
+    pub agents: Vec<String>,
+    pub decision: Decision,
+}
+
+impl Project {
+    /// Installs all of the units or none.
+    pub fn install(&self, gate: &Gate, specs: &[Spec], request: &InstallRequest) -> Result<Admission> {
+        let offers = self.context.each("Resolving", specs, |spec| spec.offers(gate, request.rename.as_ref()));
+        let offers = self.audited("install", Error::gather(offers))?;
+        self.install_offers(gate, offers.into_iter().flatten().collect(), request)
+    }
+
+    pub fn install_offers(&self, gate: &Gate, mut offers: Vec<Offer>, request: &InstallRequest) -> Result<Admission> {
+        let mut seen = BTreeSet::new();
+        offers.retain(|offer| seen.insert((offer.claim.origin.clone(), offer.claim.digest)));
+        if request.rename.is_some() && offers.len() > 1 {
+            return Err(Error::invalid(format!("`--as` names one unit, but {} were asked for", offers.len())));
+        }
+        let agents = self.agent_ids(&request.agents)?;
+        // Downloads happen before the lock is taken, so that commands on one project wait for each other only briefly.
+        let checked = Error::gather(self.context.each("Checking", &offers, |offer| self.check_offer(gate, offer)));
+        let admitted = checked.and_then(|checked| {
+            let state = self.lock()?;
+            check_heads(gate, &state)?;
+            let commit = self.begin_with_agents(&state, &agents)?;
+            let candidate = |(checked, offer): (Checked, &Offer)| {
+                let Candidate { checked, pin } = self.candidate(checked, request.rename.as_ref())?;
+                let earlier = state.manifest.pins.get(&pin.id).map(|old| &old.agents).filter(|_| agents.is_empty());
+                let agents = if state.has_manifest { earlier.unwrap_or(&agents).clone() } else { BTreeSet::new() };
+                Ok(Candidate { checked, pin: Pin { requirement: offer.requirement.clone(), agents, ..pin } })
+            };
+            let candidates = Error::gather(checked.into_iter().zip(&offers).map(candidate))?;
+            self.admit(gate, &state, commit, &candidates, &request.decision, Batch::Together)
+        });
+        let mut admission = self.audited("install", admitted)?;
+        admission.notes.splice(..0, offers.into_iter().flat_map(|offer| offer.notes));
+        Ok(admission)
+    }
+
+    /// Moves pins to the newest version that each allows. With no names, every pin.
+    pub fn update(&self, names: &[String], decision: &Decision, dry_run: bool) -> Result<Admission> {
+        self.require_existing()?;
+        let (gate, state) = (self.gate()?, if dry_run { self.read()? } else { self.lock()? });
+        let chosen = self.select(names, state.manifest.pins.values())?;
+        let pins: Vec<_> =
+            state.manifest.pins.values().filter(|pin| names.is_empty() || chosen.contains(&pin.id)).collect();
+        let successors = self.context.each("Checking", &pins, |pin| self.successor(&gate, pin).map_err(failed(pin)));
+        let admitted = Error::gather(successors).and_then(|successors| {
+            let (mut candidates, mut notes) = (Vec::new(), Vec::new());
+            for (pin, successor) in pins.iter().zip(successors) {
+                match successor {
+                    Successor::Found(candidate) => candidates.push(*candidate),
+                    Successor::Refused(reason) => notes.push(format!("`{}` stays as it is: {reason}", pin.id)),
+                    Successor::None => {}
+                }
+            }
+            let batch = if dry_run { Batch::DryRun } else { Batch::Apart };
+            let admission = self.admit(&gate, &state, state.begin(), &candidates, decision, batch)?;
+            Ok(Admission { notes: [notes, admission.notes].concat(), ..admission })
+        });
+        if dry_run { admitted } else { self.audited("update", admitted) }
+    }
+
+    /// Decides on units that wait; with no names, on all that are not quarantined. If `digests` are given, each unit
+    /// must still have one of them, so that a person approves exactly what they were shown.
+    pub fn approve(&self, names: &[String], digests: &[Digest], decision: &Decision) -> Result<Admission> {
+        let (state, gate) = (self.lock_existing()?, self.gate()?);
+        let pins = self.undecided(&state, names)?;
+        if let Some(pin) = pins.iter().find(|pin| !digests.is_empty() && !digests.contains(&pin.digest)) {
+            return Err(Error::conflict(format!(
+                "`{}` has changed since it was shown: its digest is now {}",
+                pin.id, pin.digest
+            ))
+            .hint("review it again"));
+        }
+        let candidate = |pin: &Pin| {
+            let Candidate { checked, pin: new } = self.follow(pin, self.check_waiting(&gate, pin)?)?;
+            Ok(Candidate { checked, pin: Pin { grants: pin.grants.clone(), waivers: pin.waivers.clone(), ..new } })
+        };
+        let candidates = Error::gather(self.context.each("Checking", &pins, |pin| candidate(pin).map_err(failed(pin))));
+        let admitted = candidates.and_then(|candidates| {
+            let commit = self.begin_with_agents(&state, &BTreeSet::new())?;
+            self.admit(
+                &gate,
+                &state,
+                commit,
+                &candidates,
+                &Decision { approve: true, ..decision.clone() },
+                Batch::Together,
+            )
+        });
+        self.audited("approve", admitted)
+    }
+
+    /// For each name the version that waits, or else the pinned one. With no names, all that waits unblocked.
+    pub(super) fn undecided(&self, state: &State, names: &[String]) -> Result<Vec<Pin>> {
+        let waiting = self.jail().waiting(state)?;
+        if names.is_empty() {
+            return Ok(waiting.into_values().filter(|pin| pin.trust_state != TrustState::Quarantined).collect());
+        }
+        let ids = self.select(names, waiting.values().chain(state.manifest.pins.values()))?;
+        Ok(ids.iter().filter_map(|id| waiting.get(id).or(state.manifest.pins.get(id))).cloned().collect())
+    }
+
+    /// From the jail if it is there, since that is what a reviewer read.
+    pub(super) fn check_waiting(&self, gate: &Gate, pin: &Pin) -> Result<Checked> {
+        match self.jail().unverified_files(pin.digest)? {
+            Some(files) => gate.check(&Claim::of(pin), files),
+            None => Ok(self.check_pin(gate, pin, &Copies::new())?.0),
+        }
+    }
+
+    pub(super) fn successor(&self, gate: &Gate, pin: &Pin) -> Result<Successor> {
+        let Some(name) = pin.full_name().filter(|_| matches!(pin.source, Source::Registry | Source::Builtin)) else {
+            return Ok(Successor::None);
+        };
+        let listed = (pin.source == Source::Registry).then(|| gate.listing(&Claim::of(pin))).transpose()?;
+        let is_withdrawn =
+            listed.is_some_and(|(view, release)| matches!(view.log.status(release), Status::Yanked | Status::Revoked));
+        let spec =
+            Spec::Named { namespace: name.namespace, name: Some(name.name), requirement: pin.requirement.clone() };
+        let offer = match spec.offers(gate, None).map(|mut offers| offers.pop()) {
+            Ok(Some(offer)) if offer.claim.digest != pin.digest => offer,
+            Ok(_) => return Ok(Successor::None),
+            Err(error) => return Ok(Successor::Refused(error)),
+        };
+        let checked = offer.check(gate)?;
+        // Only a withdrawn version gives way to a lower one.
+        if *checked.unit().version() < pin.version && !is_withdrawn {
+            return Ok(Successor::None);
+        }
+        Ok(Successor::Found(Box::new(self.follow(pin, checked)?)))
+    }
+
+    /// A candidate that keeps `pin`'s name and settings, and none of its decisions.
+    fn follow(&self, pin: &Pin, checked: Checked) -> Result<Candidate> {
+        let Candidate { checked, pin: new } = self.candidate(checked, Some(&pin.id.name))?;
+        let (requirement, agents) = (pin.requirement.clone(), pin.agents.clone());
+        Ok(Candidate { checked, pin: Pin { requirement, agents, enabled: pin.enabled, ..new } })
+    }
+
+    /// An upload that the gate refuses is kept for audit.
+    fn check_offer(&self, gate: &Gate, offer: &Offer) -> Result<Checked> {
+        offer.check(gate).map_err(|error| {
+            if let Some(files) = offer.unverified_files.as_ref().filter(|_| error.is_refusal() && self.exists()) {
+                let _ = self.lock().and_then(|_state| self.jail().keep(files));
+            }
+            error.during(format!("cannot install `{}`", offer.claim.origin))
+        })
+    }
+
+    /// The first install also starts the manifest, for the agents that are asked for or else detected.
+    pub(super) fn begin_with_agents(&self, state: &State, asked: &BTreeSet<String>) -> Result<Commit> {
+        let mut commit = state.begin();
+        if !state.has_manifest {
+            commit.manifest.agents = if asked.is_empty() { self.detect_agents()? } else { asked.clone() };
+        } else if let Some(id) = asked.difference(&state.manifest.agents).next() {
+            return Err(Error::invalid(format!("`{id}` is not one of the manifest's agents"))
+                .hint(format!("run `sealpack agent add {id}`")));
+        }
+        Ok(commit)
+    }
+
+    /// Turns aliases into ids.
+    pub(super) fn agent_ids(&self, names: &[String]) -> Result<BTreeSet<String>> {
+        names.iter().map(|name| Ok(self.context.agents()?.get(name).map_err(Error::invalid)?.id.clone())).collect()
+    }
+}
+
+pub(super) enum Successor {
+    None,
+    /// No version resolves.
+    Refused(Error),
+    Found(Box<Candidate>),
+}
+
+/// Compares each log that was just read with the heads in teammates' pins.
+fn check_heads(gate: &Gate, state: &State) -> Result<()> {
+    let read: BTreeSet<_> = gate.views().map(|view| view.log.fingerprint()).collect();
+    let mut pins =
+        state.manifest.pins.values().filter(|pin| pin.log.is_some_and(|log| read.contains(&log.fingerprint)));
+    pins.try_for_each(|pin| gate.view_of(&Claim::of(pin)).map(drop).map_err(failed(pin)))
+}

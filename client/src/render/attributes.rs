@@ -1,0 +1,33 @@
+//! Keeps git from changing the line endings of rendered skills, which would change their digests in the next clone.
+//!
+//! Each skill gets one line in the `.gitattributes` beside its root, such as `/skills/pdf/** -text`. Other lines, and
+//! so the user's own skills, are left as they are.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use crate::{Result, disk};
+
+/// The files that need to change, with their new text, given whether each folder will be ours. Empty text means no file.
+pub fn edits<'a>(folders: impl Iterator<Item = (&'a Path, bool)>) -> Result<Vec<(PathBuf, String)>> {
+    let mut files: BTreeMap<PathBuf, BTreeMap<String, bool>> = BTreeMap::new();
+    for (folder, is_ours) in folders {
+        let root = disk::parent(folder);
+        let line = format!("/{}/{}/** -text", disk::file_name(root), disk::file_name(folder));
+        files.entry(root.with_file_name(".gitattributes")).or_default().insert(line, is_ours);
+    }
+    let mut edits = Vec::new();
+    // Git does not follow a link here either.
+    for (path, lines) in files.into_iter().filter(|(path, _)| !path.is_symlink()) {
+        let old = disk::read_text(&path)?.unwrap_or_default();
+        let present: HashSet<_> = old.lines().collect();
+        let mut new: String =
+            old.split_inclusive('\n').filter(|line| lines.get(line.trim_end()) != Some(&false)).collect();
+        for (line, _) in lines.iter().filter(|(line, is_ours)| **is_ours && !present.contains(line.as_str())) {
+            let separator = if new.is_empty() || new.ends_with('\n') { "" } else { "\n" };
+            new.extend([separator, line, "\n"]);
+        }
+        edits.extend((new != old).then_some((path, new)));
+    }
+    Ok(edits)
+}

@@ -1,0 +1,69 @@
+//! What Sealpack has written for one project on this machine, so that it can tell its own files from the user's.
+//!
+//! It lies outside the project, because a cloned repository must not be able to claim the user's files. Losing it
+//! loses nothing: a unit's files are then recognised by their content.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use sealpack_core::{Digest, UnitName};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::agents::{Config, Undo};
+use crate::document::Format;
+use crate::manifest::UnitId;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ledger {
+    version: Format,
+    pub units: BTreeMap<UnitId, Rendered>,
+    pub undo: Vec<(Config, Undo)>,
+    /// Developer mode's links, which are this machine's alone and so not in the manifest.
+    pub links: BTreeMap<UnitName, Link>,
+    /// The anchors, grants and waivers that the user has been told about.
+    pub met: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Rendered {
+    /// With the digest of what was written.
+    pub folders: BTreeMap<PathBuf, Digest>,
+    pub entries: Vec<(Config, Value)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Link {
+    pub source: PathBuf,
+    pub paths: Vec<PathBuf>,
+    pub allows_code: bool,
+}
+
+impl Ledger {
+    pub fn configs(&self) -> impl Iterator<Item = &Config> {
+        self.units.values().flat_map(|rendered| &rendered.entries).map(|(config, _)| config)
+    }
+
+    /// Claims what is about to be written as well as what was, so that a crash between the two strands nothing.
+    pub fn intend(&mut self, id: &UnitId, next: &Rendered) {
+        if *next != Rendered::default() {
+            let rendered = self.units.entry(id.clone()).or_default();
+            next.folders.iter().for_each(|(path, digest)| _ = rendered.folders.entry(path.clone()).or_insert(*digest));
+            let added: Vec<_> =
+                next.entries.iter().filter(|entry| !rendered.entries.contains(entry)).cloned().collect();
+            rendered.entries.extend(added);
+        }
+    }
+
+    pub fn record(&mut self, id: &UnitId, rendered: &Rendered) {
+        self.units.remove(id);
+        self.units.extend((*rendered != Rendered::default()).then(|| (id.clone(), rendered.clone())));
+    }
+}
+
+impl Rendered {
+    pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.folders.keys().chain(self.entries.iter().map(|(config, _)| &config.path))
+    }
+}

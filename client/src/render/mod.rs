@@ -1,0 +1,255 @@
+//! Turns approved units into each agent's files.
+//!
+//! Planning only reads: it compares one unit with the disk, and says what differs and which steps would mend that.
+//! `doctor` stops there, and [`Staging`] carries plans out. Nothing that the user wrote is ever overwritten or deleted:
+//! a name that is not ours is a conflict, and a copy of ours that was edited is set aside.
+
+mod apply;
+mod attributes;
+mod ledger;
+mod servers;
+mod skills;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use sealpack_core::{Files, Kind, Unit};
+use serde::Serialize;
+use serde_json::Value;
+
+pub use apply::Staging;
+pub use ledger::{Ledger, Link, Rendered};
+pub use skills::{Copies, authored, installed};
+
+use crate::agents::{Agent, Config, Place};
+use crate::gate::Approved;
+use crate::manifest::{Manifest, Pin, UnitId, words};
+use crate::project::Project;
+use crate::{Error, Result, disk};
+
+pub struct Renderer<'a> {
+    project: &'a Project,
+    ledger: &'a Ledger,
+    targets: Vec<Target<'a>>,
+    /// Every skill root that may hold something of ours, with its links resolved.
+    roots: BTreeSet<PathBuf>,
+    /// The same for MCP settings, each read when it is first needed.
+    configs: BTreeMap<Config, OnceLock<Result<BTreeMap<String, Value>>>>,
+    /// Whether a folder with a `sealpack.json` is ours even though nothing lists it.
+    claims_orphans: bool,
+    /// Whether what stands in a unit's way is set aside, and not a conflict.
+    pub force: bool,
+    pub notes: Vec<String>,
+}
+
+/// One of the manifest's agents.
+struct Target<'a> {
+    agent: &'a Agent,
+    root: Option<PathBuf>,
+    config: Result<Config, String>,
+}
+
+/// One unit's past, as far as it shows which files are ours.
+pub struct Before<'a> {
+    pub id: &'a UnitId,
+    pub pin: Option<&'a Pin>,
+    pub copies: &'a Copies,
+    /// Gives the pinned unit, if it can still be had.
+    pub unit: &'a dyn Fn() -> Option<Unit>,
+}
+
+pub struct Plan {
+    pub id: UnitId,
+    pub drift: Vec<Drift>,
+    pub notes: Vec<String>,
+    /// What is ours once the steps are taken.
+    pub rendered: Rendered,
+    steps: Vec<Step>,
+}
+
+/// One way in which the disk or a log is not as the manifest says.
+#[derive(Clone, Debug, Serialize)]
+pub struct Drift {
+    pub unit: UnitId,
+    pub kind: DriftKind,
+    pub path: Option<String>,
+    pub detail: String,
+}
+
+words!(DriftKind {
+    Missing,
+    Edited,
+    Added,
+    Mode,
+    /// A whole copy of another version.
+    Outdated,
+    /// Rendered, though it should not be.
+    Stale,
+    /// Something that is not ours has the unit's name.
+    Conflict,
+    Revoked,
+    Yanked,
+    /// It does not pass the gate.
+    Refused,
+});
+
+/// `new` is `None` to remove.
+enum Step {
+    Folder { path: PathBuf, found: Found, new: Option<Files> },
+    Entry { config: Config, found: Found, new: Option<Value> },
+}
+
+/// What is in a unit's place.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Found {
+    Nothing,
+    /// Exactly what Sealpack once wrote.
+    Pristine,
+    /// Ours, but changed since.
+    Edited,
+    Foreign,
+}
+
+impl<'a> Renderer<'a> {
+    /// Renders for the agents of `new`, and cleans up after those of `old`.
+    pub fn new(project: &'a Project, ledger: &'a Ledger, old: &Manifest, new: &Manifest) -> Result<Self> {
+        let (roots, configs) = Default::default();
+        let mut this = Self {
+            project,
+            ledger,
+            targets: Vec::new(),
+            roots,
+            configs,
+            claims_orphans: false,
+            force: false,
+            notes: Vec::new(),
+        };
+        let mut configs: BTreeSet<_> = ledger.configs().cloned().collect();
+        for id in new.agents.union(&old.agents) {
+            let Ok(agent) = project.context.agents()?.get(id) else {
+                this.notes.push(format!("skipped the agent `{id}`, which is not described on this machine"));
+                continue;
+            };
+            let target = Target::of(agent, project)?;
+            this.roots.extend(target.root.clone());
+            configs.extend(target.config.clone());
+            this.targets.extend(new.agents.contains(id).then_some(target));
+        }
+        this.configs = configs.into_iter().map(|config| (config, OnceLock::new())).collect();
+        Ok(this)
+    }
+
+    pub fn agents(&self) -> Vec<&'a Agent> {
+        self.targets.iter().map(|target| target.agent).collect()
+    }
+
+    /// The steps that leave `new` rendered, or with `None`, nothing of the unit.
+    pub fn plan(&self, before: &Before, new: Option<Approved>) -> Result<Plan> {
+        self.compare(before, new.map(|approved| (approved.pin(), approved.unit())))
+    }
+
+    /// Fails if the unit, once approved, could not be rendered.
+    pub fn check_room(&self, before: &Before, pin: &Pin, unit: &Unit) -> Result<()> {
+        self.compare(before, Some((pin, unit)))?.check_conflicts()
+    }
+
+    /// The skills and servers that the manifest's agents load, ours or not.
+    pub fn inventory(&self) -> Result<Vec<(Kind, String, PathBuf)>> {
+        let skills =
+            self.loaded_skills()?.into_iter().map(|path| (Kind::Skill, disk::file_name(&path).to_owned(), path));
+        let mut all: Vec<_> = skills.collect();
+        for config in self.targets.iter().flat_map(|target| &target.config).collect::<BTreeSet<_>>() {
+            all.extend(self.entries(config)?.keys().map(|name| (Kind::Mcp, name.clone(), config.path.clone())));
+        }
+        Ok(all)
+    }
+
+    fn compare(&self, before: &Before, new: Option<(&Pin, &Unit)>) -> Result<Plan> {
+        let (drift, notes, rendered, steps) = Default::default();
+        let mut plan = Plan { id: before.id.clone(), drift, notes, rendered, steps };
+        match before.id.kind {
+            Kind::Skill => self.plan_skill(before, new, &mut plan)?,
+            Kind::Mcp => self.plan_server(before, new, &mut plan)?,
+        }
+        Ok(plan)
+    }
+
+    fn targets_of(&self, pin: &Pin) -> impl Iterator<Item = &Target<'a>> {
+        self.targets.iter().filter(|target| pin.agents.is_empty() || pin.agents.contains(&target.agent.id))
+    }
+
+    /// How to treat what is in the place of something wanted, or of nothing. `None` leaves it alone.
+    fn displace(&self, found: Found, is_wanted: bool, path: &Path, plan: &mut Plan) -> Option<Found> {
+        let mut drift = |kind, detail: &str| plan.note_drift(kind, self.project.shown(path), detail);
+        match (found, is_wanted) {
+            (Found::Nothing | Found::Foreign, false) => return None,
+            (Found::Foreign, true) if self.force => return Some(Found::Edited),
+            (Found::Foreign, true) => {
+                drift(DriftKind::Conflict, "something that Sealpack did not write has this name");
+                return None;
+            }
+            (Found::Nothing, true) => drift(DriftKind::Missing, "it is not rendered"),
+            (Found::Pristine, true) => drift(DriftKind::Outdated, "it is not the pinned version"),
+            (Found::Pristine | Found::Edited, false) => drift(DriftKind::Stale, "it is not active for this agent"),
+            (Found::Edited, true) => {}
+        }
+        Some(found)
+    }
+}
+
+impl<'a> Target<'a> {
+    /// A cloned repository chooses its own links, so they must not turn a project's unit into the user's.
+    fn of(agent: &'a Agent, project: &Project) -> Result<Self> {
+        let place = project.place()?;
+        let escapes = |path: &Path| matches!(place, Place::Project(root) if !path.starts_with(root));
+        let refusal = |path: &Path| {
+            Error::untrusted(format!("a link leads {}'s files out of the project, to `{}`", agent.name, path.display()))
+                .hint("remove the link, or install with `--scope user`")
+        };
+        let root = agent.skill_root(place).map(|root| disk::resolve(&root));
+        if let Some(root) = root.as_deref().filter(|root| escapes(root) || escapes(disk::parent(root))) {
+            return Err(refusal(root));
+        }
+        let mut config = agent.mcp_config(place).map_err(|reason| reason.to_string());
+        if let Ok(config) = &mut config {
+            config.path = disk::resolve(&config.path);
+            if escapes(&config.path) && is_users_config(project, &config.path)? {
+                return Err(refusal(&config.path));
+            }
+        }
+        Ok(Self { agent, root, config })
+    }
+}
+
+fn is_users_config(project: &Project, path: &Path) -> Result<bool> {
+    let Some(home) = &project.context.home else { return Ok(false) };
+    let mut configs = project.context.agents()?.iter().flat_map(|agent| agent.mcp_config(Place::User(home)));
+    Ok(configs.any(|config| disk::resolve(&config.path) == path))
+}
+
+impl Plan {
+    pub fn is_idle(&self) -> bool {
+        self.steps.is_empty()
+    }
+
+    pub fn check_conflicts(&self) -> Result<()> {
+        match self.drift.iter().find(|drift| drift.kind == DriftKind::Conflict).and_then(|drift| drift.path.as_ref()) {
+            None => Ok(()),
+            Some(path) => {
+                Err(Error::conflict(format!("`{path}` already has a `{}` that Sealpack did not write", self.id.name))
+                    .hint("install the unit with `--as NAME`, or rename yours"))
+            }
+        }
+    }
+
+    fn note_drift(&mut self, kind: DriftKind, path: String, detail: &str) {
+        self.drift.push(Drift { unit: self.id.clone(), kind, path: Some(path), detail: detail.to_owned() });
+    }
+}
+
+impl Drift {
+    pub fn of(unit: &UnitId, kind: DriftKind, detail: impl ToString) -> Self {
+        Self { unit: unit.clone(), kind, path: None, detail: detail.to_string() }
+    }
+}
