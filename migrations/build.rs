@@ -1,0 +1,4 @@
+fn main() {
+    println!("cargo::rerun-if-changed=sqlite");
+    println!("cargo::rerun-if-changed=postgres");
+}

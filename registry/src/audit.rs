@@ -1,0 +1,75 @@
+//! The audit trail. A mutation's row commits with the mutation; the server adds a row for each refusal.
+
+use sealpack_core::Namespace;
+use sealpack_core::wire::{AuditRow, Failure, Role};
+use sqlx::AnyConnection;
+
+use crate::access::{Access, Caller};
+use crate::db::{self, Transaction};
+use crate::error::Result;
+use crate::{Registry, now, one_line};
+
+/// The actor for what is done on the registry's own command line.
+pub const OPERATOR: &str = "operator";
+/// The actor for entries that were copied from an upstream.
+pub const MIRROR: &str = "mirror";
+
+pub async fn commit(
+    mut transaction: Transaction,
+    actor: &str,
+    namespace: Option<&Namespace>,
+    action: &str,
+    detail: &str,
+) -> Result<()> {
+    insert(&mut transaction, namespace, [actor, action, detail, ""]).await?;
+    Ok(transaction.commit().await?)
+}
+
+async fn insert(connection: &mut AnyConnection, namespace: Option<&Namespace>, texts: [&str; 4]) -> Result<()> {
+    let sql = "INSERT INTO audit (time, namespace, actor, action, detail, refusal) VALUES ($1, $2, $3, $4, $5, $6)";
+    let query = sqlx::query(sql).bind(now() as i64).bind(db::text_or_empty(namespace));
+    texts.into_iter().fold(query, |query, text| query.bind(one_line(text))).execute(connection).await?;
+    Ok(())
+}
+
+impl Registry {
+    pub async fn record_refusal(
+        &self,
+        actor: &str,
+        namespace: Option<&Namespace>,
+        request: &str,
+        failure: &Failure,
+    ) -> Result<()> {
+        let category = serde_json::json!(failure.category);
+        let texts = [actor, request, &failure.message, category.as_str().unwrap_or_default()];
+        insert(&mut *self.db.write.acquire().await?, namespace, texts).await
+    }
+
+    pub async fn audit_trail(&self, caller: &Caller, after: u64) -> Result<Vec<AuditRow>> {
+        caller.require_admin()?;
+        self.audit_page(sqlx::query_as("SELECT * FROM audit WHERE id > $1 ORDER BY id LIMIT 1000").bind(cursor(after)))
+            .await
+    }
+
+    pub async fn namespace_audit_trail(&self, access: &Access, after: u64) -> Result<Vec<AuditRow>> {
+        access.require(Role::Owner)?;
+        let sql = "SELECT * FROM audit WHERE id > $1 AND namespace = $2 ORDER BY id LIMIT 1000";
+        self.audit_page(sqlx::query_as(sql).bind(cursor(after)).bind(access.name().as_str())).await
+    }
+
+    async fn audit_page(&self, query: Query<'_>) -> Result<Vec<AuditRow>> {
+        let rows = query.fetch_all(&self.db.read).await?.into_iter();
+        rows.map(|(id, time, actor, namespace, action, detail, refusal)| {
+            let (namespace, refusal) = (db::parse_optional(&namespace)?, db::parse_optional(&refusal)?);
+            Ok(AuditRow { id: id as u64, time: time as u64, actor, namespace, action, detail, refusal })
+        })
+        .collect()
+    }
+}
+
+type Query<'a> =
+    sqlx::query::QueryAs<'a, sqlx::Any, (i64, i64, String, String, String, String, String), sqlx::any::AnyArguments>;
+
+fn cursor(after: u64) -> i64 {
+    after.try_into().unwrap_or(i64::MAX)
+}

@@ -1,0 +1,110 @@
+//! The blob store: a folder or an S3 bucket.
+//!
+//! ```text
+//! logs/{ns}/{position}                     one log entry, written once and never replaced
+//! archives/{ns}/{digest}-{signer}-{size}
+//! policies/{ns}/{sha256}
+//! revoked/{token id}
+//! ```
+
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use bytes::Bytes;
+use futures_util::TryStreamExt;
+use object_store::aws::AmazonS3Builder;
+use object_store::local::LocalFileSystem;
+use object_store::path::Path;
+use object_store::prefix::PrefixStore;
+use object_store::{GetResult, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
+use sealpack_core::log::Release;
+use sealpack_core::{Digest, Namespace, PublicKey};
+use url::Url;
+
+use crate::error::Result;
+
+pub struct Blobs(Box<dyn ObjectStore>);
+
+impl Blobs {
+    pub fn folder(path: &std::path::Path) -> anyhow::Result<Self> {
+        std::fs::create_dir_all(path).with_context(|| format!("cannot create `{}`", path.display()))?;
+        Ok(Self(Box::new(LocalFileSystem::new_with_prefix(path)?.with_fsync(true))))
+    }
+
+    /// S3's endpoint, region and credentials come from the usual `AWS_*` variables.
+    pub fn open(url: &Url) -> anyhow::Result<Self> {
+        match (url.scheme(), url.to_file_path()) {
+            ("file", Ok(path)) => Self::folder(&path),
+            ("s3", _) => {
+                let retry = RetryConfig { retry_timeout: Duration::from_secs(10), ..RetryConfig::default() };
+                let bucket = AmazonS3Builder::from_env().with_url(url.as_str()).with_retry(retry).build()?;
+                Ok(Self(Box::new(PrefixStore::new(bucket, Path::from_url_path(url.path())?))))
+            }
+            _ => bail!("the blob store's URL must be `s3://BUCKET[/PREFIX]` or `file:///ABSOLUTE/PATH`"),
+        }
+    }
+
+    pub async fn stream(&self, path: &Path) -> Result<Option<GetResult>> {
+        match self.0.get(path).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            found => Ok(Some(found?)),
+        }
+    }
+
+    pub async fn get(&self, path: &Path) -> Result<Option<Bytes>> {
+        let Some(blob) = self.stream(path).await? else { return Ok(None) };
+        Ok(Some(blob.bytes().await?))
+    }
+
+    pub async fn put(&self, path: &Path, bytes: Bytes) -> Result<()> {
+        self.0.put(path, bytes.into()).await?;
+        Ok(())
+    }
+
+    /// False if something is there already.
+    pub async fn put_if_absent(&self, path: &Path, bytes: Bytes) -> Result<bool> {
+        match self.0.put_opts(path, bytes.into(), PutMode::Create.into()).await {
+            Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+            put => Ok(put.map(|_| true)?),
+        }
+    }
+
+    /// Sorted by path.
+    pub async fn list(&self, folder: &str) -> Result<Vec<ObjectMeta>> {
+        let mut blobs: Vec<_> = self.0.list(Some(&folder.into())).try_collect().await?;
+        blobs.sort_by(|a, b| a.location.cmp(&b.location));
+        Ok(blobs)
+    }
+
+    /// The namespaces that have a log here.
+    pub async fn namespaces(&self) -> Result<Vec<Namespace>> {
+        let folders = self.0.list_with_delimiter(Some(&"logs".into())).await?.common_prefixes;
+        Ok(folders.iter().filter_map(|folder| folder.filename()?.parse().ok()).collect())
+    }
+
+    pub async fn delete(&self, path: &Path) -> Result<()> {
+        Ok(self.0.delete(path).await?)
+    }
+}
+
+pub fn entry(namespace: &Namespace, position: u64) -> Path {
+    format!("logs/{namespace}/{position:07}").into()
+}
+
+/// One digest can be zipped and signed in many ways. The path holds all that a log entry says of the archive, so
+/// whatever a racing or failed upload left at it is as good as the upload that made the entry.
+pub fn archive(namespace: &Namespace, digest: Digest, signer: &PublicKey, size: u64) -> Path {
+    format!("archives/{namespace}/{}-{}-{size}", digest.hex(), &signer.fingerprint().hex()[..32]).into()
+}
+
+pub fn release(namespace: &Namespace, release: &Release) -> Path {
+    archive(namespace, release.digest, &release.signer.key, release.size)
+}
+
+pub fn policy(namespace: &Namespace, digest: Digest) -> Path {
+    format!("policies/{namespace}/{}", digest.hex()).into()
+}
+
+pub fn revoked_token(id: &str) -> Path {
+    format!("revoked/{id}").into()
+}

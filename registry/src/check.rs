@@ -1,0 +1,136 @@
+//! Comparing the database, the logs and the archives; repairing the first from the others; removing orphans.
+
+use std::collections::{BTreeSet, HashSet};
+use std::slice;
+
+use anyhow::{Context, ensure};
+use sealpack_core::log::{Log, Release, Status};
+use sealpack_core::{Digest, Namespace, Verified};
+
+use crate::cache::Freshness;
+use crate::error::Result;
+use crate::{Registry, audit, blobs, now, publish};
+
+impl Registry {
+    /// A line for each fault.
+    pub async fn check(&self) -> Result<Vec<String>> {
+        let mut names: BTreeSet<_> = self.namespace_rows().await?.into_iter().map(|(name, _)| name).collect();
+        names.extend(self.blobs.namespaces().await?);
+        let mut faults = Vec::new();
+        for name in names {
+            match self.check_log(&name).await {
+                Ok(log) => faults.extend(self.check_files(&log).await?),
+                Err(fault) => faults.push(format!("{name}: {fault:#}")),
+            }
+        }
+        Ok(faults)
+    }
+
+    /// Replays the blob store's log as far as the database's copy goes.
+    async fn check_log(&self, name: &Namespace) -> anyhow::Result<Log> {
+        const BEHIND: &str = "the database is behind the blob store; `check --repair` catches it up";
+        let stored = self.blobs.list(&format!("logs/{name}")).await?.len() as u64;
+        let row = self.namespace_row(name, Freshness::current()).await?.context(BEHIND)?;
+        ensure!(stored <= row.size, BEHIND);
+        let query =
+            sqlx::query_scalar("SELECT entry FROM entries WHERE namespace = $1 AND position < $2 ORDER BY position");
+        let copies: Vec<String> = query.bind(name.as_str()).bind(row.size as i64).fetch_all(&self.db.read).await?;
+        ensure!(copies.len() as u64 == row.size, BEHIND);
+        let mut log: Option<Log> = None;
+        for (position, copy) in (0..).zip(copies) {
+            let record = self.record(name, position).await?;
+            let entry = record.with_context(|| format!("the blob store has lost entry {position}"))?.entry;
+            ensure!(entry == copy, "the database and the blob store differ at entry {position}");
+            match &mut log {
+                None => Log::start(entry.as_bytes()).map(|first| log = Some(first)),
+                Some(log) => log.append(entry.as_bytes()),
+            }
+            .with_context(|| format!("entry {position} is invalid"))?;
+        }
+        let log =
+            log.filter(|log| log.fingerprint() == row.fingerprint).context("the database has the wrong fingerprint")?;
+        ensure!(
+            row.mirrored_head.is_some() || self.keys.get(log.registry_key()).is_some(),
+            "its registry key is not here"
+        );
+        Ok(log)
+    }
+
+    async fn check_files(&self, log: &Log) -> Result<Vec<String>> {
+        let (name, mut faults) = (log.namespace(), Vec::new());
+        for release in releases(log).filter(|release| log.status(release) != Status::Revoked) {
+            let archive = self.blobs.get(&blobs::release(name, release)).await?.context("its archive is lost");
+            if let Err(fault) = archive.and_then(|archive| verify_release(&archive, name, release)) {
+                faults.push(format!("{name}/{}@{}: {fault:#}", release.name, release.version));
+            }
+        }
+        if let Some(digest) = log.policy()
+            && self.blobs.get(&blobs::policy(name, digest)).await?.is_none_or(|policy| Digest::of(&policy) != digest)
+        {
+            faults.push(format!("{name}: its policy is lost or damaged"));
+        }
+        Ok(faults)
+    }
+
+    /// Gives the database the namespaces, entries and token revocations that only the blob store has.
+    pub async fn repair(&self) -> Result<()> {
+        for name in self.blobs.namespaces().await? {
+            self.adopt(&name).await?;
+            self.whole_log(&name).await?;
+        }
+        for revoked in self.blobs.list("revoked").await? {
+            let id = revoked.location.filename().unwrap_or_default();
+            sqlx::query("DELETE FROM tokens WHERE id = $1").bind(id).execute(&self.db.write).await?;
+        }
+        Ok(())
+    }
+
+    /// Gives the number of archives removed.
+    pub async fn collect_garbage(&self, older_than: u64) -> Result<usize> {
+        let is_old =
+            |blob: &object_store::ObjectMeta| blob.last_modified.timestamp() <= now().saturating_sub(older_than) as i64;
+        let mut removed = 0;
+        for (name, _) in self.namespace_rows().await? {
+            // In the order in which an archive gains its names, so that one being released cannot slip between them.
+            let stored = self.blobs.list(&format!("archives/{name}")).await?;
+            let held =
+                sqlx::query_scalar("SELECT blob FROM held WHERE namespace = $1 AND rejected = 0").bind(name.as_str());
+            let mut named: HashSet<String> = held.fetch_all(&self.db.read).await?.into_iter().collect();
+            named.extend(
+                releases(&self.whole_log(&name).await?).map(|release| blobs::release(&name, release).to_string()),
+            );
+            for orphan in stored.iter().filter(|blob| is_old(blob) && !named.contains(blob.location.as_ref())) {
+                // A publish that is tried again writes its archive anew.
+                if self.blobs.stream(&orphan.location).await?.is_some_and(|blob| is_old(&blob.meta)) {
+                    self.blobs.delete(&orphan.location).await?;
+                    removed += 1;
+                }
+            }
+        }
+        let mut transaction = self.db.begin().await?;
+        let expired = sqlx::query("DELETE FROM tokens WHERE expires BETWEEN 1 AND $1").bind(now() as i64);
+        expired.execute(&mut *transaction).await?;
+        audit::commit(transaction, audit::OPERATOR, None, "gc", &format!("archives removed: {removed}")).await?;
+        Ok(removed)
+    }
+
+    /// As far as the blob store goes, whatever the database says.
+    pub async fn whole_log(&self, name: &Namespace) -> Result<Log> {
+        let size = self.namespace_row(name, Freshness::current()).await?.map_or(1, |row| row.size);
+        let hosted = self.replay(name, size).await?;
+        self.recover(&hosted).await?;
+        Ok(hosted.read().log.clone())
+    }
+}
+
+/// Checks that `archive` is the one that the log names, as a client would.
+pub fn verify_release(archive: &[u8], namespace: &Namespace, release: &Release) -> anyhow::Result<Verified> {
+    let verified = publish::verify(archive, namespace, slice::from_ref(&release.signer))?;
+    let same = verified.unit().digest() == release.digest && archive.len() as u64 == release.size;
+    ensure!(same, "its archive is not the one that the log names");
+    Ok(verified)
+}
+
+pub fn releases(log: &Log) -> impl Iterator<Item = &Release> {
+    log.units().flat_map(|name| log.releases(name))
+}

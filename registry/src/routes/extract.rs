@@ -1,0 +1,183 @@
+//! Turning a request into typed values, and results into answers. Every failure is an [`Error`] in its envelope.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use axum::extract::{FromRequest, FromRequestParts, RawPathParams, Request};
+use axum::http::StatusCode;
+use axum::http::header::{self, HeaderMap, HeaderValue};
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use sealpack_core::Digest;
+use sealpack_core::wire::{Category, Envelope};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::access::{Access, Caller, no_namespace};
+use crate::cache::Freshness;
+use crate::error::{Error, Result};
+use crate::{Registry, json};
+
+pub const SESSION_COOKIE: &str = "sealpack_session";
+pub const JSON: &str = "application/json";
+const MAX_JSON_BYTES: u64 = 64 << 10;
+
+pub struct Credentials {
+    authorization: Option<HeaderValue>,
+    cookies: Option<HeaderValue>,
+}
+
+/// Whoever is asking, perhaps anonymously.
+pub struct Who(pub Arc<Caller>);
+
+/// The last parameter of the path.
+pub struct Last<T>(pub T);
+
+/// A digest as URLs have it.
+pub struct Hex(pub Digest);
+
+pub struct Query<T>(pub T);
+
+/// A request's JSON body, or an answer's data.
+pub struct Json<T>(pub T);
+
+impl Credentials {
+    pub fn of(headers: &HeaderMap) -> Self {
+        Self {
+            authorization: headers.get(header::AUTHORIZATION).cloned(),
+            cookies: headers.get(header::COOKIE).cloned(),
+        }
+    }
+
+    /// A malformed header gives a token that matches none.
+    pub fn token(&self) -> Option<&str> {
+        let Some(header) = &self.authorization else { return self.cookie(SESSION_COOKIE) };
+        match header.to_str().ok().and_then(|header| header.split_once(' ')) {
+            Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Some(token.trim()),
+            _ => Some(""),
+        }
+    }
+
+    pub fn cookie(&self, name: &str) -> Option<&str> {
+        let mut cookies = self.cookies.as_ref()?.to_str().ok()?.split(';');
+        cookies.find_map(|cookie| cookie.trim().strip_prefix(name)?.strip_prefix('='))
+    }
+}
+
+impl FromRequestParts<Arc<Registry>> for Who {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, registry: &Arc<Registry>) -> Result<Self> {
+        let credentials = Credentials::of(&parts.headers);
+        let by_cookie = credentials.authorization.is_none() && credentials.token().is_some();
+        // A browser sends its cookie with a form that another site submits.
+        if by_cookie && !parts.method.is_safe() {
+            let own = registry.settings.public_url.as_ref().map(|url| url.origin().ascii_serialization());
+            if own.is_none_or(|own| parts.headers.get(header::ORIGIN).is_none_or(|origin| *origin != own)) {
+                return Err(Error::new(
+                    Category::Permission,
+                    "this request did not come from the registry's own pages",
+                ));
+            }
+        }
+        match registry.authenticate(credentials.token(), freshness(parts)).await {
+            // A session that has ended must not lock its browser out of the public pages.
+            Err(error) if by_cookie && error.category() == Category::Unauthorized => Ok(Self(Arc::default())),
+            caller => caller.map(Self),
+        }
+    }
+}
+
+/// The namespace that is the path's first parameter.
+impl FromRequestParts<Arc<Registry>> for Access {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, registry: &Arc<Registry>) -> Result<Self> {
+        let Who(caller) = Who::from_request_parts(parts, registry).await?;
+        let params = RawPathParams::from_request_parts(parts, registry).await.map_err(|_| no_namespace())?;
+        let name = params.iter().next().and_then(|(_, name)| name.parse().ok()).ok_or_else(no_namespace)?;
+        registry.access(caller, &name, freshness(parts)).await
+    }
+}
+
+/// A write never relies on what was cached before it arrived.
+fn freshness(parts: &Parts) -> Freshness {
+    if parts.method.is_safe() { Freshness::recent() } else { Freshness::current() }
+}
+
+impl<S: Send + Sync, T: FromStr> FromRequestParts<S> for Last<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        let params = RawPathParams::from_request_parts(parts, state).await.ok();
+        params.and_then(|params| params.iter().last()?.1.parse().ok()).map(Self).ok_or_else(|| Error::missing("path"))
+    }
+}
+
+impl FromStr for Hex {
+    type Err = sealpack_core::digest::DigestError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Digest::from_hex(text).map(Self)
+    }
+}
+
+impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
+    type Rejection = Error;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        let query = axum::extract::Query::try_from_uri(&parts.uri);
+        query.map(|query| Self(query.0)).map_err(|rejection| Error::invalid(rejection.body_text()))
+    }
+}
+
+impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Json<T> {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
+        let value = serde_json::from_slice(&read_body(request, MAX_JSON_BYTES).await?);
+        value.map(Self).map_err(|error| Error::invalid(format_args!("the request's JSON is invalid: {error}")))
+    }
+}
+
+pub async fn read_body(request: Request, limit: u64) -> Result<Bytes> {
+    let refused =
+        || Error::invalid(format_args!("the request's body is cut short, or longer than {} KiB", limit >> 10));
+    if hyper::body::Body::size_hint(request.body()).lower() > limit {
+        return Err(refused());
+    }
+    axum::body::to_bytes(request.into_body(), limit as usize).await.map_err(|_| refused())
+}
+
+/// Publishers' bytes must never be taken for a page, nor a private namespace's be kept by a shared cache.
+pub fn typed(content_type: &'static str, body: impl Into<axum::body::Body>) -> Response {
+    let mut response = Response::new(body.into());
+    let headers = response.headers_mut();
+    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+    headers.insert(header::X_CONTENT_TYPE_OPTIONS, const { HeaderValue::from_static("nosniff") });
+    headers.insert(header::CACHE_CONTROL, const { HeaderValue::from_static("private, no-cache") });
+    response
+}
+
+impl<T: Serialize> IntoResponse for Json<T> {
+    fn into_response(self) -> Response {
+        typed(JSON, json(&Envelope::from(Ok(self.0))))
+    }
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let mut response = typed(JSON, json(&Envelope::<()>::from(Err(self.failure.clone()))));
+        *response.status_mut() = StatusCode::from_u16(self.category().http_status()).expect("a category has a status");
+        match self.category() {
+            Category::Unauthorized => {
+                response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))
+            }
+            Category::Transient => response.headers_mut().insert(header::RETRY_AFTER, (60 - crate::now() % 60).into()),
+            _ => None,
+        };
+        response.extensions_mut().insert(self);
+        response
+    }
+}
