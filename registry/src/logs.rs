@@ -23,8 +23,8 @@ use crate::{Registry, audit, blobs, cache, json, now};
 const FORMAT: u32 = 1;
 const PAGE: u64 = 4096;
 
-/// The logs that were used lately.
-pub struct Logs(Cache<Namespace, Arc<HostedLog>, Footprint>);
+/// The logs that were used lately, each with the size that it was weighed at.
+pub struct Logs(Cache<Namespace, (Arc<HostedLog>, u64), Footprint>);
 
 pub struct HostedLog {
     pub name: Namespace,
@@ -63,13 +63,13 @@ impl Logs {
     }
 
     pub fn peek(&self, name: &Namespace) -> Option<Arc<HostedLog>> {
-        self.0.peek(name)
+        self.0.peek(name).map(|(hosted, _)| hosted)
     }
 }
 
-impl Weighter<Namespace, Arc<HostedLog>> for Footprint {
-    fn weight(&self, _: &Namespace, hosted: &Arc<HostedLog>) -> u64 {
-        (4096 + hosted.size() * 2048).min(self.most)
+impl Weighter<Namespace, (Arc<HostedLog>, u64)> for Footprint {
+    fn weight(&self, _: &Namespace, (_, size): &(Arc<HostedLog>, u64)) -> u64 {
+        (4096 + size * 2048).min(self.most)
     }
 }
 
@@ -77,7 +77,7 @@ impl Registry {
     /// The namespace's log, with at least `size` entries.
     pub async fn log(&self, name: &Namespace, size: u64) -> Result<Arc<HostedLog>> {
         match self.logs.0.get(name) {
-            Some(hosted) if hosted.size() >= size => Ok(hosted),
+            Some((hosted, _)) if hosted.size() >= size => Ok(hosted),
             _ => Box::pin(self.load_log(name, size)).await,
         }
     }
@@ -86,9 +86,9 @@ impl Registry {
         let load = async {
             let hosted = self.replay(name, size).await?;
             self.recover(&hosted).await?;
-            Ok::<_, Error>(Arc::new(hosted))
+            Ok::<_, Error>((Arc::new(hosted), size))
         };
-        let hosted = self.logs.0.get_or_insert_async(name, load).await?;
+        let (hosted, _) = self.logs.0.get_or_insert_async(name, load).await?;
         self.catch_up(&hosted, size).await?;
         self.reweigh(&hosted);
         Ok(hosted)
@@ -198,7 +198,7 @@ impl Registry {
 
     fn reweigh(&self, hosted: &Arc<HostedLog>) {
         if self.logs.peek(&hosted.name).is_some_and(|cached| Arc::ptr_eq(&cached, hosted)) {
-            _ = self.logs.0.replace(hosted.name.clone(), hosted.clone(), true);
+            _ = self.logs.0.replace(hosted.name.clone(), (hosted.clone(), hosted.size()), true);
         }
     }
 }

@@ -1,0 +1,7 @@
+//! The registry, through its real binary. `.ci/services.sh` runs the suite again on PostgreSQL and S3.
+
+mod harness;
+
+mod access;
+mod backup;
+mod publish;
