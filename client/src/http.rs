@@ -4,7 +4,7 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use reqwest::blocking::{Client, Response};
@@ -25,7 +25,7 @@ const MAX_JSON_BYTES: u64 = 16 << 20;
 /// How long a server may be silent.
 const PATIENCE: Duration = Duration::from_secs(30);
 /// A transfer slower than this is given up, so that a trickle cannot hold a command for ever.
-const MIN_BYTES_PER_SECOND: u64 = 32 << 10;
+const MIN_BYTES_PER_SECOND: u64 = 8 << 10;
 
 pub struct Http {
     config: PathBuf,
@@ -75,7 +75,7 @@ impl Http {
         let mut url = request.url.clone();
         let (mut redirects, mut attempts) = (0, 1);
         loop {
-            let response = self.send_once(request, &url, limit)?;
+            let response = self.send_once(request, &url)?;
             let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
             match (response.status(), header(LOCATION).and_then(|location| url.join(location).ok())) {
                 (status, _) if status.is_success() => return read_body(response, limit, &url),
@@ -97,16 +97,14 @@ impl Http {
         }
     }
 
-    fn send_once(&self, request: &Request, url: &Url, limit: u64) -> Result<Response> {
-        let sent = request.body.as_ref().map_or(0, |(_, body)| body.len() as u64);
-        let deadline = PATIENCE + Duration::from_secs((sent + limit) / MIN_BYTES_PER_SECOND);
-        let mut builder = self.client(url)?.request(request.method.clone(), url.clone()).timeout(deadline);
+    fn send_once(&self, request: &Request, url: &Url) -> Result<Response> {
+        let mut builder = self.client(url)?.request(request.method.clone(), url.clone());
         let given = request.token.clone().filter(|_| url.origin() == request.url.origin());
         if let Some(token) = given.or(self.credentials()?.token_for(url)) {
             builder = builder.bearer_auth(token.expose_secret());
         }
         if let Some((content_type, body)) = &request.body {
-            builder = builder.header(CONTENT_TYPE, *content_type).body(body.clone());
+            builder = builder.header(CONTENT_TYPE, *content_type).body(body.clone()).timeout(time_for(body.len()));
         }
         builder.send().map_err(|cause| unreachable(url, &cause.without_url()))
     }
@@ -115,13 +113,13 @@ impl Http {
         require_secure(url)?;
         let is_plain = url.scheme() == "http";
         let build = || {
-            let builder = reqwest::Client::builder()
+            let builder = Client::builder()
                 .user_agent(concat!("sealpack/", env!("CARGO_PKG_VERSION")))
                 .redirect(redirect::Policy::none())
                 .connect_timeout(PATIENCE / 3)
-                .read_timeout(PATIENCE);
+                .timeout(PATIENCE);
             let builder = if is_plain { builder.no_proxy().tls_certs_only([]) } else { builder };
-            reqwest::blocking::ClientBuilder::from(builder).build().map_err(|cause| unreachable(url, &cause))
+            builder.build().map_err(|cause| unreachable(url, &cause))
         };
         (if is_plain { &self.loopback } else { &self.secure }).get_or_init(build).as_ref().map_err(Error::clone)
     }
@@ -168,11 +166,21 @@ pub fn shown(url: &Url) -> String {
 
 fn read_body(response: Response, limit: u64, url: &Url) -> Result<Vec<u8>> {
     let mut body = Vec::with_capacity(response.content_length().unwrap_or(0).min(limit) as usize + 1);
-    response.take(limit + 1).read_to_end(&mut body).map_err(|cause| unreachable(url, &cause))?;
+    let (mut response, mut chunk, start) = (response.take(limit + 1), [0; 16 << 10], Instant::now());
+    while let length @ 1.. = response.read(&mut chunk).map_err(|cause| unreachable(url, &cause))? {
+        body.extend(&chunk[..length]);
+        if start.elapsed() > time_for(body.len()) {
+            return Err(Error::unavailable(format!("{} arrives too slowly", shown(url))));
+        }
+    }
     if body.len() as u64 > limit {
         return Err(Error::untrusted(format!("{} sent more than the {limit} bytes expected", shown(url))));
     }
     Ok(body)
+}
+
+fn time_for(bytes: usize) -> Duration {
+    PATIENCE + Duration::from_secs(bytes as u64 / MIN_BYTES_PER_SECOND)
 }
 
 fn refusal(response: Response, url: &Url) -> Error {
