@@ -1,15 +1,16 @@
 //! Finds units in a folder or zip, and reads their files. Nothing here is verified.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use sealpack_core::files::{SIGNATURE, Tally};
 use sealpack_core::unit::{DESCRIPTOR, mcp};
-use sealpack_core::{Draft, EntryPath, File, Files, Kind, Limits, archive};
+use sealpack_core::{Draft, EntryPath, File, Files, Kind, Limits, UnitName, archive};
 use walkdir::{DirEntry, WalkDir};
 
 use crate::error::IoContext;
+use crate::tree::Tree;
 use crate::{Error, Result, disk};
 
 /// What tools and systems leave beside an author's files.
@@ -25,14 +26,18 @@ pub enum Take {
     Authored,
     /// Also dependencies, bytecode and `.env` files: all that an agent could load from the folder as it is.
     Loadable,
+    /// For a packed archive, whose signature covers them all.
+    Everything,
 }
 
 /// A unit's place in a tree.
 pub struct Found {
     pub path: PathBuf,
+    /// Its folder in a tree in memory.
+    pub within: String,
     take: Take,
     /// Present if it is not a folder on disk.
-    loaded: Option<Contents>,
+    loaded: Option<Result<Contents>>,
 }
 
 #[derive(Clone, Default)]
@@ -59,10 +64,9 @@ pub fn find(path: &Path, take: Take) -> Result<Vec<Found>> {
         name if name.eq_ignore_ascii_case(Kind::Skill.marker()) => find_in_folder(disk::parent(path), take)?,
         name if name.ends_with(".json") => {
             let file = File::new(read_file(path, Limits::default().file_bytes)?);
-            let files = Files::from_iter([(mcp::FILE.parse().map_err(Error::invalid)?, file)]);
-            vec![Found { path: path.to_owned(), take, loaded: Some(Contents { files, ..Contents::default() }) }]
+            vec![Found::loaded(path, "", take, Contents::of_server(file))]
         }
-        _ => find_in_files(path, &read_archive(path)?, take),
+        _ => read_tree(path)?.find(path, "", take),
     };
     if found.is_empty() {
         return Err(Error::invalid(format!("there is no unit in `{}`", path.display()))
@@ -88,6 +92,12 @@ pub fn read_archive(path: &Path) -> Result<Files> {
         .map_err(|cause| Error::invalid(format!("cannot read the archive `{}`", path.display())).cause(cause))
 }
 
+/// A zip or a gzipped tar file.
+pub fn read_tree(path: &Path) -> Result<Tree> {
+    Tree::unpack(disk::file_name(path), &read_file(path, Limits::default().packed_bytes)?)
+        .map_err(|error| error.during(format!("cannot read the archive `{}`", path.display())))
+}
+
 /// Follows no link and leaves nothing out.
 pub fn snapshot(folder: &Path) -> Result<Snapshot> {
     let (mut snapshot, mut tally) = (Snapshot::default(), Limits::default().tally());
@@ -104,8 +114,29 @@ pub fn snapshot(folder: &Path) -> Result<Snapshot> {
 }
 
 impl Found {
+    /// A unit in the folder `within` of a tree in memory, which `label` names in messages.
+    pub fn loaded(label: &Path, within: &str, take: Take, contents: Result<Contents>) -> Self {
+        let path = if within.is_empty() { label.to_owned() } else { label.join(within) };
+        Self { path, within: within.to_owned(), take, loaded: Some(contents) }
+    }
+
+    pub fn on_disk(path: &Path, take: Take) -> Self {
+        Self { path: path.to_owned(), within: String::new(), take, loaded: None }
+    }
+
     pub fn read(&self) -> Result<Contents> {
-        self.loaded.clone().map_or_else(|| read_folder(&self.path, self.take), Ok).map_err(|error| self.failed(error))
+        self.contents().map_err(|error| self.failed(error))
+    }
+
+    /// Like [`Self::read`], with errors that do not name the unit.
+    pub fn contents(&self) -> Result<Contents> {
+        self.loaded.clone().unwrap_or_else(|| read_folder(&self.path, self.take))
+    }
+
+    /// Its own name or, if it is not valid, its folder's.
+    pub fn name(&self) -> Option<UnitName> {
+        let draft = self.contents().and_then(|contents| self.validate(contents));
+        draft.map(|draft| draft.name().clone()).ok().or_else(|| UnitName::slug(disk::file_name(&self.path)))
     }
 
     pub fn validate(&self, contents: Contents) -> Result<Draft> {
@@ -118,6 +149,11 @@ impl Found {
 }
 
 impl Contents {
+    /// A unit that is nothing but this `server.json`.
+    pub fn of_server(file: File) -> Result<Self> {
+        Ok(Self { files: Files::from_iter([(mcp::FILE.parse().map_err(Error::invalid)?, file)]), ..Self::default() })
+    }
+
     /// Whether it already has an identity or a signature, which must then be taken as they are.
     pub fn is_packed(&self) -> bool {
         self.files.get(DESCRIPTOR).is_some() || self.files.get(SIGNATURE).is_some()
@@ -128,18 +164,19 @@ impl Take {
     fn leaves_out(self, name: &str) -> bool {
         let is_template = [".example", ".sample", ".template", ".dist"].iter().any(|end| name.ends_with(end));
         let is_local = LOCAL.contains(&name) || (name.starts_with(".env.") && !is_template);
-        LITTER.contains(&name) || (self == Self::Authored && (is_local || name.starts_with("._")))
+        (self != Self::Everything && LITTER.contains(&name))
+            || (self == Self::Authored && (is_local || name.starts_with("._")))
     }
 
     /// The part of `path` up to the first name that is left out.
-    fn left_out_part(self, path: &str) -> Option<&str> {
+    pub(crate) fn left_out_part(self, path: &str) -> Option<&str> {
         let mut ends = path.match_indices('/').map(|(end, _)| end).chain([path.len()]).map(|end| &path[..end]);
         ends.find(|part| self.leaves_out(part.rsplit('/').next().unwrap_or(part)))
     }
 }
 
 /// Many programs have a `server.json`, so one deep in a tree counts only if it looks like an MCP server's.
-fn marks_unit(name: &str, is_top: bool, content: impl FnOnce() -> Option<Vec<u8>>) -> bool {
+pub(crate) fn marks_unit(name: &str, is_top: bool, content: impl FnOnce() -> Option<Vec<u8>>) -> bool {
     let is_mcp =
         |text: &str| ["\"remotes\"", "\"packages\"", "modelcontextprotocol"].iter().any(|sign| text.contains(sign));
     match Kind::ALL.into_iter().find(|kind| name.eq_ignore_ascii_case(kind.marker())) {
@@ -167,7 +204,7 @@ fn find_in_folder(root: &Path, take: Take) -> Result<Vec<Found>> {
         if take == Take::Authored && !real.starts_with(&real_root) {
             return Err(leads_outside(path, root));
         } else if !(take == Take::Authored && is_installed) && seen.insert(real) {
-            found.push(Found { path: path.to_owned(), take, loaded: None });
+            found.push(Found::on_disk(path, take));
         }
     }
     Ok(found)
@@ -175,36 +212,7 @@ fn find_in_folder(root: &Path, take: Take) -> Result<Vec<Found>> {
 
 /// The units among the files of an archive or of any other tree in memory, which `path` names in messages.
 pub fn find_in_files(path: &Path, all: &Files, take: Take) -> Vec<Found> {
-    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-    let whole = Contents { files: all.clone(), folder: stem.to_string(), left_out: Vec::new() };
-    if whole.is_packed() {
-        return vec![Found { path: path.to_owned(), take, loaded: Some(whole) }];
-    }
-    let mut units: BTreeMap<&str, Contents> = BTreeMap::new();
-    for (name, file) in all.iter().filter(|(name, _)| take.left_out_part(name.as_str()).is_none()) {
-        let (folder, name) = name.as_str().rsplit_once('/').unwrap_or(("", name.as_str()));
-        if marks_unit(name, !folder.contains('/'), || Some(file.bytes().to_vec())) {
-            let last = folder.rsplit('/').next().filter(|last| !last.is_empty()).unwrap_or(&stem);
-            units.insert(folder, Contents { folder: last.to_owned(), ..Contents::default() });
-        }
-    }
-    for (name, file) in all.iter() {
-        let name = name.as_str();
-        // The outermost unit owns whatever is nested in it.
-        let mut splits =
-            [("", name)].into_iter().chain(name.match_indices('/').map(|(at, _)| (&name[..at], &name[at + 1..])));
-        let Some((folder, rest)) = splits.find(|(folder, _)| units.contains_key(folder)) else { continue };
-        let unit = units.entry(folder).or_default();
-        match (take.left_out_part(rest), rest.parse()) {
-            (None, Ok(rest)) => drop(unit.files.insert(rest, file.clone())),
-            (part, _) => unit.left_out.push(part.unwrap_or(rest).to_owned()),
-        }
-    }
-    let found = units.into_iter().filter(|(_, unit)| !unit.files.is_empty()).map(|(folder, mut unit)| {
-        unit.left_out.dedup();
-        Found { path: path.join(folder).components().collect(), take, loaded: Some(unit) }
-    });
-    found.collect()
+    Tree::of(&path.file_stem().unwrap_or_default().to_string_lossy(), all).find(path, "", take)
 }
 
 /// A link inside the folder is read as a copy of its target.
@@ -263,7 +271,7 @@ pub fn relative(path: &Path, folder: &Path) -> String {
     path.strip_prefix(folder).unwrap_or(path).to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
 }
 
-fn leads_outside(link: &Path, folder: &Path) -> Error {
+pub(crate) fn leads_outside(link: &Path, folder: &Path) -> Error {
     Error::invalid(format!("the link `{}` leads outside the files of `{}`", link.display(), folder.display()))
         .hint("replace the link with a copy, or delete it")
 }

@@ -27,6 +27,7 @@ pub mod render;
 pub mod search;
 pub mod source;
 mod store;
+pub mod tree;
 pub mod trust;
 pub mod view;
 

@@ -52,6 +52,9 @@ pub struct Pin {
     /// Which versions `update` may move to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub requirement: Option<VersionReq>,
+    /// Where in its origin the unit was, which is also where `update` looks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub upstream: Option<Upstream>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub signer: Option<Signer>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -74,6 +77,20 @@ pub struct Pin {
 pub struct UnitId {
     pub kind: Kind,
     pub name: UnitName,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Upstream {
+    /// A branch, tag or commit. A repository with none is followed on its default branch.
+    #[serde(rename = "ref", default, skip_serializing_if = "Option::is_none")]
+    pub reference: Option<String>,
+    /// Absent for files that were imported from the disk, where nothing shows their commit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+    /// The unit's folder, or its name in an index.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub path: String,
 }
 
 /// The log that a pin was made from, and its head at the time.

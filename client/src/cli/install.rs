@@ -15,19 +15,37 @@ use crate::project::{Admission, Decision, InstallRequest, Outcome, Project, Revi
 use crate::source::Spec;
 use crate::{Error, Result};
 
+const SOURCES: &str = "\
+Sources:
+  acme/pdf[@^1], 'acme/*', NAME     a trusted namespace, or the built-in catalog
+  PATH                              a folder or archive
+  github:OWNER/REPO[/PATH][#REF]    a repository on GitHub, or paste the address of its page
+  URL.git[#REF][:PATH]              any git repository; also git+URL, ssh://, git@HOST:PATH and file://
+  URL.zip|.skill|.tar.gz[#PATH]     an archive
+  site:example.com                  the skills in a site's well-known index
+  mcp-registry:NAME[@VERSION]       an entry of the MCP Registry, or URL/v0.1/servers/NAME of another
+  any other URL                     a remote MCP server";
+
 #[derive(Args)]
+#[command(after_help = SOURCES)]
 pub struct Install {
-    /// `acme/pdf`, `acme/pdf@^1`, 'acme/*', a built-in unit's name, a folder or archive, or an MCP server's URL
+    /// A name, a path or an address, as listed below
     #[arg(required = true, value_name = "UNIT")]
     units: Vec<String>,
     /// Install under another name
     #[arg(long = "as", value_name = "NAME")]
     rename: Option<UnitName>,
+    /// Take only this unit from a source that has several; may be repeated
+    #[arg(long, alias = "skill", value_name = "NAME", value_delimiter = ',')]
+    only: Vec<UnitName>,
+    /// Show what would be installed, and change nothing
+    #[arg(long)]
+    dry_run: bool,
     /// Render only for this agent; may be repeated
     #[arg(long = "agent", value_name = "AGENT", value_delimiter = ',')]
     agents: Vec<String>,
     /// Link to a skill's folder while you edit it; needs developer mode
-    #[arg(long, conflicts_with_all = ["rename", "agents", "waive"])]
+    #[arg(long, conflicts_with_all = ["rename", "agents", "waive", "only", "dry_run"])]
     link: bool,
     #[command(flatten)]
     decision: DecisionFlags,
@@ -99,8 +117,17 @@ impl Install {
         }
         let gate = project.gate()?;
         let specs = Error::gather(self.units.iter().map(|text| Spec::parse(text, &gate)))?;
-        let request = InstallRequest { rename: self.rename, agents: self.agents, decision: self.decision.decision() };
-        let admission = project.install(&gate, &specs, &request)?;
+        let Self { rename, only, dry_run, agents, decision, .. } = self;
+        let request = InstallRequest { rename, only, agents, decision: decision.decision(), dry_run };
+        let site = specs.iter().find_map(site_advice);
+        let mut admission = project.install(&gate, &specs, &request).map_err(|error| match &site {
+            Some(advice) if error.hint.is_none() => error.hint(advice),
+            _ => error,
+        })?;
+        admission.notes.extend(site);
+        if dry_run {
+            return Ok(preview(&admission, "installed"));
+        }
         // All or nothing: with one unit quarantined, there is nothing to ask.
         let is_open = admission.units.iter().all(|unit| unit.outcome != Outcome::Quarantined);
         if is_open { settle(shell, &project, admission, &request.decision) } else { Ok(reply(&admission)) }
@@ -116,16 +143,7 @@ impl Update {
         } else if !self.dry_run {
             return settle(shell, &project, admission, &decision);
         }
-        let mut text = Text::default();
-        for unit in &admission.units {
-            let fate = match unit.outcome {
-                Outcome::Waiting => "would wait for a decision",
-                Outcome::Quarantined => "would be quarantined",
-                _ => "would be updated",
-            };
-            text.review(unit, Detail::Summary).status(WARN, "Dry run:", format!("{} {fate}", unit.id)).end();
-        }
-        Ok(Reply::new(&admission, text).notes(&admission.notes))
+        Ok(preview(&admission, "updated"))
     }
 }
 
@@ -166,6 +184,31 @@ impl DecisionFlags {
             waivers: self.waive.iter().map(waiver).collect(),
         }
     }
+}
+
+/// A bare address is always an endpoint, but one that does not look like it may be meant as a site.
+fn site_advice(spec: &Spec) -> Option<String> {
+    let Spec::Endpoint(url) = spec else { return None };
+    let url = url
+        .parse()
+        .ok()
+        .map(|url| crate::http::shown(&url))
+        .filter(|url| !url.contains("mcp") && !url.ends_with("sse"))?;
+    Some(format!("a bare address is taken for an MCP server; for the skills that a site lists, install `site:{url}`"))
+}
+
+fn preview(admission: &Admission, done: &str) -> Reply {
+    let mut text = Text::default();
+    for unit in &admission.units {
+        let fate = match unit.outcome {
+            Outcome::Waiting => "wait for a decision".to_owned(),
+            Outcome::Quarantined => "be quarantined".to_owned(),
+            Outcome::Unchanged => "stay as it is".to_owned(),
+            _ => format!("be {done}"),
+        };
+        text.review(unit, Detail::Summary).status(WARN, "Dry run:", format!("{} would {fate}", unit.id)).end();
+    }
+    Reply::new(admission, text).notes(&admission.notes)
 }
 
 /// At a terminal, asks about the units that wait, and then approves or rejects exactly those.

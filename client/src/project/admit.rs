@@ -17,7 +17,7 @@ use super::commit::{Commit, State};
 use super::{Outcome, Project, Review, developer_mode, sync};
 use crate::audit::Row;
 use crate::gate::{Checked, Gate};
-use crate::manifest::{Grant, Pin, TrustState, UnitId, Waiver};
+use crate::manifest::{Grant, Pin, Source, TrustState, UnitId, Waiver};
 use crate::policy::Forbidden;
 use crate::render::{Before, Plan, Renderer};
 use crate::{Error, Result, disk};
@@ -82,6 +82,7 @@ impl Project {
             scope: self.scope,
             enabled: true,
             requirement: None,
+            upstream: None,
             signer: checked.scanned().signer().cloned(),
             log: claim.log,
             grants: BTreeMap::new(),
@@ -262,6 +263,11 @@ impl Proposal {
 }
 
 impl Review {
+    /// An address can be the origin of many units, so it does not name one.
+    fn called(&self) -> String {
+        if matches!(self.source, Source::Git | Source::Url) { self.id.to_string() } else { self.origin.clone() }
+    }
+
     /// Whether it falls short of the promise itself, and does not merely await a person.
     fn is_refused(&self) -> bool {
         self.outcome == Outcome::Quarantined || self.needs.grants.iter().any(|grant| *grant != Grant::Code)
@@ -277,7 +283,7 @@ impl Admission {
     pub fn shortfall(&self) -> Option<Error> {
         let names = |units: &[&Review]| match units {
             [_, _, _, _, _, _, ..] => format!("{} units", units.len()),
-            _ => units.iter().map(|unit| format!("`{}`", unit.origin)).collect::<Vec<_>>().join(", "),
+            _ => units.iter().map(|unit| format!("`{}`", unit.called())).collect::<Vec<_>>().join(", "),
         };
         let lacking = |lacks: &dyn Fn(&Review) -> bool| {
             Some(self.waiting().filter(|unit| lacks(unit)).collect::<Vec<_>>()).filter(|units| !units.is_empty())
@@ -314,9 +320,12 @@ impl Admission {
 fn check_batch(candidates: &[Candidate], decision: &Decision) -> Result<()> {
     let mut origins = BTreeMap::new();
     for Candidate { pin, .. } in candidates {
-        if let Some(other) = origins.insert(&pin.id, &pin.origin) {
-            return Err(Error::conflict(format!("{other} and {} would both be `{}`", pin.origin, pin.id))
-                .hint("install one of them by itself, with `--as NAME`"));
+        let folder = pin.upstream.as_ref().map(|upstream| &upstream.path).filter(|path| !path.is_empty());
+        let origin = folder.map_or(pin.origin.clone(), |folder| format!("`{folder}` of {}", pin.origin));
+        if let Some(other) = origins.insert(&pin.id, origin.clone()) {
+            let how = if pin.source == Source::Git { "by ending the address in `#:PATH`" } else { "with `--as NAME`" };
+            return Err(Error::conflict(format!("{other} and {origin} would both be `{}`", pin.id))
+                .hint(format!("install one of them by itself, {how}")));
         }
     }
     let is_found = |id| candidates.iter().any(|candidate| candidate.checked.blocking().contains(id));

@@ -139,8 +139,8 @@ impl Project {
         let pin = &state.manifest.pins[&only(self.select(&[name.to_owned()], state.manifest.pins.values())?)?];
         let successor = match self.jail().waiting(&state)?.remove(&pin.id).filter(|next| next.digest != pin.digest) {
             Some(next) => Some((self.check_waiting(&gate, &next).map_err(failed(pin))?, next)),
-            None => match self.successor(&gate, pin).map_err(failed(pin))? {
-                Successor::Found(candidate) => Some((candidate.checked, candidate.pin)),
+            None => match self.successors(&gate, &[pin])?.pop() {
+                Some(Successor::Found(candidate)) => Some((candidate.checked, candidate.pin)),
                 _ => None,
             },
         };

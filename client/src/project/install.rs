@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use sealpack_core::log::Status;
+use sealpack_core::wire::Category;
 use sealpack_core::{Digest, UnitName};
 
 use super::admit::{Batch, Candidate, failed};
@@ -11,24 +12,30 @@ use super::{Admission, Decision, Project};
 use crate::gate::{Checked, Claim, Gate};
 use crate::manifest::{Pin, Source, TrustState};
 use crate::render::Copies;
-use crate::source::{Offer, Spec};
+use crate::source::{self, Offer, Spec};
 use crate::{Error, Result};
 
 #[derive(Clone, Debug, Default)]
 pub struct InstallRequest {
     /// The name to install a single unit under.
     pub rename: Option<UnitName>,
+    /// If any, the only units to take from a source that has several.
+    pub only: Vec<UnitName>,
     /// If any, the only agents that get the units.
     pub agents: Vec<String>,
     pub decision: Decision,
+    /// Review the units, and write nothing.
+    pub dry_run: bool,
 }
 
 impl Project {
     /// Installs all of the units or none.
     pub fn install(&self, gate: &Gate, specs: &[Spec], request: &InstallRequest) -> Result<Admission> {
-        let offers = self.context.each("Resolving", specs, |spec| spec.offers(gate, request.rename.as_ref()));
+        let offers = self
+            .context
+            .each("Resolving", specs, |spec| spec.offers_for(gate, &self.root, request.rename.as_ref(), &request.only));
         let offers = self.audited("install", Error::gather(offers))?;
-        self.install_offers(gate, offers.into_iter().flatten().collect(), request)
+        self.install_offers(gate, chosen(offers.into_iter().flatten().collect(), &request.only)?, request)
     }
 
     pub fn install_offers(&self, gate: &Gate, mut offers: Vec<Offer>, request: &InstallRequest) -> Result<Admission> {
@@ -41,20 +48,22 @@ impl Project {
         // Downloads happen before the lock is taken, so that commands on one project wait for each other only briefly.
         let checked = Error::gather(self.context.each("Checking", &offers, |offer| self.check_offer(gate, offer)));
         let admitted = checked.and_then(|checked| {
-            let state = self.lock()?;
+            let state = if request.dry_run { self.read()? } else { self.lock()? };
             check_heads(gate, &state)?;
             let commit = self.begin_with_agents(&state, &agents)?;
             let candidate = |(checked, offer): (Checked, &Offer)| {
                 let Candidate { checked, pin } = self.candidate(checked, request.rename.as_ref())?;
                 let earlier = state.manifest.pins.get(&pin.id).map(|old| &old.agents).filter(|_| agents.is_empty());
                 let agents = if state.has_manifest { earlier.unwrap_or(&agents).clone() } else { BTreeSet::new() };
-                Ok(Candidate { checked, pin: Pin { requirement: offer.requirement.clone(), agents, ..pin } })
+                Ok(Candidate { checked, pin: Pin { agents, ..offer.mark(pin) } })
             };
             let candidates = Error::gather(checked.into_iter().zip(&offers).map(candidate))?;
-            self.admit(gate, &state, commit, &candidates, &request.decision, Batch::Together)
+            let batch = if request.dry_run { Batch::DryRun } else { Batch::Together };
+            self.admit(gate, &state, commit, &candidates, &request.decision, batch)
         });
         let mut admission = self.audited("install", admitted)?;
         admission.notes.splice(..0, offers.into_iter().flat_map(|offer| offer.notes));
+        admission.notes.dedup();
         Ok(admission)
     }
 
@@ -65,8 +74,7 @@ impl Project {
         let chosen = self.select(names, state.manifest.pins.values())?;
         let pins: Vec<_> =
             state.manifest.pins.values().filter(|pin| names.is_empty() || chosen.contains(&pin.id)).collect();
-        let successors = self.context.each("Checking", &pins, |pin| self.successor(&gate, pin).map_err(failed(pin)));
-        let admitted = Error::gather(successors).and_then(|successors| {
+        let admitted = self.successors(&gate, &pins).and_then(|successors| {
             let (mut candidates, mut notes) = (Vec::new(), Vec::new());
             for (pin, successor) in pins.iter().zip(successors) {
                 match successor {
@@ -131,7 +139,40 @@ impl Project {
         }
     }
 
-    pub(super) fn successor(&self, gate: &Gate, pin: &Pin) -> Result<Successor> {
+    /// What each pin would move to.
+    pub(super) fn successors(&self, gate: &Gate, pins: &[&Pin]) -> Result<Vec<Successor>> {
+        let current = source::current(gate, &self.root, pins);
+        let successor = |pin: &&Pin| match current.get(&pin.id) {
+            Some(Ok(offer)) => self.successor_at_address(gate, pin, offer),
+            Some(Err(error)) if error.category == Category::NotFound => Ok(Successor::Refused(error.clone())),
+            Some(Err(error)) => Err(error.clone()),
+            None => self.successor_by_name(gate, pin),
+        };
+        Error::gather(self.context.each("Checking", pins, |pin| successor(pin).map_err(failed(pin))))
+    }
+
+    fn successor_at_address(&self, gate: &Gate, pin: &Pin, offer: &Offer) -> Result<Successor> {
+        if offer.claim.digest == pin.digest {
+            return Ok(Successor::None);
+        }
+        let checked = offer.check(gate)?;
+        let (unit, was_signed) = (checked.unit(), pin.signer.is_some());
+        let fault = if offer.claim.source != pin.source {
+            format!("it is now the release {}; remove it and install that", unit.name())
+        } else if unit.kind() != pin.kind {
+            format!("it is now a unit of the kind `{}`", unit.kind())
+        } else if was_signed && checked.scanned().signer().is_none() {
+            "it was signed, and what is there now is not".to_owned()
+        } else if was_signed && *unit.version() < pin.version {
+            format!("what is there now is the older version {}", unit.version())
+        } else {
+            let followed = Pin { upstream: offer.upstream.clone(), ..pin.clone() };
+            return Ok(Successor::Found(Box::new(self.follow(&followed, checked)?)));
+        };
+        Ok(Successor::Refused(Error::untrusted(fault)))
+    }
+
+    fn successor_by_name(&self, gate: &Gate, pin: &Pin) -> Result<Successor> {
         let Some(name) = pin.full_name().filter(|_| matches!(pin.source, Source::Registry | Source::Builtin)) else {
             return Ok(Successor::None);
         };
@@ -156,8 +197,8 @@ impl Project {
     /// A candidate that keeps `pin`'s name and settings, and none of its decisions.
     fn follow(&self, pin: &Pin, checked: Checked) -> Result<Candidate> {
         let Candidate { checked, pin: new } = self.candidate(checked, Some(&pin.id.name))?;
-        let (requirement, agents) = (pin.requirement.clone(), pin.agents.clone());
-        Ok(Candidate { checked, pin: Pin { requirement, agents, enabled: pin.enabled, ..new } })
+        let Pin { requirement, upstream, agents, enabled, .. } = pin.clone();
+        Ok(Candidate { checked, pin: Pin { requirement, upstream, agents, enabled, ..new } })
     }
 
     /// An upload that the gate refuses is kept for audit.
@@ -166,7 +207,9 @@ impl Project {
             if let Some(files) = offer.unverified_files.as_ref().filter(|_| error.is_refusal() && self.exists()) {
                 let _ = self.lock().and_then(|_state| self.jail().keep(files));
             }
-            error.during(format!("cannot install `{}`", offer.claim.origin))
+            let folder = offer.upstream.iter().map(|upstream| &upstream.path).find(|path| !path.is_empty());
+            let folder = folder.map(|folder| format!("`{folder}` of ")).unwrap_or_default();
+            error.during(format!("cannot install {folder}`{}`", offer.claim.origin))
         })
     }
 
@@ -193,6 +236,16 @@ pub(super) enum Successor {
     /// No version resolves.
     Refused(Error),
     Found(Box<Candidate>),
+}
+
+/// The offers that have one of the names in `only`, each of which must be there; with no names, all.
+fn chosen(mut offers: Vec<Offer>, only: &[UnitName]) -> Result<Vec<Offer>> {
+    offers.retain(|offer| only.is_empty() || only.contains(&offer.name));
+    match only.iter().find(|name| offers.iter().all(|offer| offer.name != **name)) {
+        Some(name) => Err(Error::not_found(format!("there is no unit `{name}` among those asked for"))
+            .hint("`--dry-run` without `--only` lists them")),
+        None => Ok(offers),
+    }
 }
 
 /// Compares each log that was just read with the heads in teammates' pins.

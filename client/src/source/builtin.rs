@@ -40,7 +40,7 @@ pub(super) fn offers(name: Option<&UnitName>, requirement: Option<&VersionReq>) 
     };
     let offer = |unit: &Unit| Offer {
         requirement: requirement.cloned(),
-        ..Offer::of(Source::Builtin, unit.name().to_string(), unit.files().clone())
+        ..Offer::of(Source::Builtin, unit.name().to_string(), unit)
     };
     let offers: Vec<_> = units.iter().filter(is_wanted).map(offer).collect();
     if offers.is_empty() {

@@ -1,18 +1,24 @@
 //! Where units come from. A source only says what it has and hands over files; the gate decides everything else.
 
+mod address;
 pub mod builtin;
+mod git;
 mod release;
-mod upload;
+mod remote;
+pub(crate) mod upload;
+mod web;
 
 use std::path::{Path, PathBuf};
 
 use sealpack_core::unit::mcp;
-use sealpack_core::{Draft, Files, Limits, Namespace, UnitName, archive};
+use sealpack_core::{Draft, Files, Limits, Namespace, Unit, UnitName, archive};
 use semver::{Version, VersionReq};
 
+pub use self::address::Address;
+pub use self::remote::{Fetched, current};
 use crate::disk::Keep;
 use crate::gate::{Checked, Claim, Gate};
-use crate::manifest::Source;
+use crate::manifest::{Pin, Source, Upstream};
 use crate::store::Archives;
 use crate::{Error, Result};
 
@@ -23,6 +29,8 @@ pub enum Spec {
     Named { namespace: Namespace, name: Option<UnitName>, requirement: Option<VersionReq> },
     /// A folder, zip or `.skill` file that holds one unit or several.
     Path(PathBuf),
+    /// A repository, an archive's URL, a site's index or an MCP registry's entry.
+    Address(Address),
     /// A remote MCP server's HTTPS address.
     Endpoint(String),
 }
@@ -30,8 +38,11 @@ pub enum Spec {
 /// One unit that a source has.
 #[derive(Clone, Debug)]
 pub struct Offer {
+    /// What the source calls it. The gate goes by the files.
+    pub name: UnitName,
     pub claim: Claim,
     pub requirement: Option<VersionReq>,
+    pub upstream: Option<Upstream>,
     /// `None` if they are still to be fetched.
     pub unverified_files: Option<Files>,
     /// What the user should know about how it was read.
@@ -42,7 +53,9 @@ impl Spec {
     /// `acme/pdf` is a name if `acme` has an anchor, and a path if not and it exists: a folder in a cloned repository
     /// must not stand in for a trusted unit.
     pub fn parse(text: &str, gate: &Gate) -> Result<Self> {
-        if text.contains("://") {
+        if let Some(address) = Address::parse(text)? {
+            return Ok(Self::Address(address));
+        } else if text.contains("://") {
             return Ok(Self::Endpoint(text.to_owned()));
         }
         let exists = Path::new(text).exists();
@@ -74,6 +87,17 @@ impl Spec {
 
     /// `rename` is the name that the user chose for it.
     pub fn offers(&self, gate: &Gate, rename: Option<&UnitName>) -> Result<Vec<Offer>> {
+        self.offers_for(gate, &std::env::current_dir().unwrap_or_default(), rename, &[])
+    }
+
+    /// For the project at `root`. If `only` has names, a tree or index offers just the units that have them.
+    pub fn offers_for(
+        &self,
+        gate: &Gate,
+        root: &Path,
+        rename: Option<&UnitName>,
+        only: &[UnitName],
+    ) -> Result<Vec<Offer>> {
         match self {
             Self::Named { namespace, name, requirement } if *namespace == Namespace::builtin() => {
                 builtin::offers(name.as_ref(), requirement.as_ref())
@@ -81,7 +105,8 @@ impl Spec {
             Self::Named { namespace, name, requirement } => {
                 release::offers(gate, namespace, name.as_ref(), requirement.as_ref())
             }
-            Self::Path(path) => upload::offers(gate, path),
+            Self::Path(path) => upload::offers(gate, path, only),
+            Self::Address(address) => address.offers(gate, root, only),
             Self::Endpoint(url) => {
                 let files = mcp::from_endpoint(url, rename).map_err(Error::invalid)?;
                 let draft = Draft::read(files, "").map_err(Error::invalid)?;
@@ -98,12 +123,24 @@ impl Offer {
     pub fn unsigned(draft: &Draft, source: Source, origin: Option<String>) -> Result<Self> {
         let version = draft.about().version.clone().unwrap_or(Version::new(0, 0, 0));
         let unit = draft.pack(&Namespace::local(), &version).map_err(Error::invalid)?;
-        Ok(Self::of(source, origin.unwrap_or_else(|| unit.name().to_string()), unit.files().clone()))
+        Ok(Self::of(source, origin.unwrap_or_else(|| unit.name().to_string()), &unit))
     }
 
-    pub fn of(source: Source, origin: String, unverified_files: Files) -> Self {
-        let claim = Claim { source, origin, digest: unverified_files.digest(), log: None };
-        Self { claim, requirement: None, unverified_files: Some(unverified_files), notes: Vec::new() }
+    pub fn of(source: Source, origin: String, unit: &Unit) -> Self {
+        let (name, claim) = (unit.name().name.clone(), Claim { source, origin, digest: unit.digest(), log: None });
+        Self {
+            name,
+            claim,
+            requirement: None,
+            upstream: None,
+            unverified_files: Some(unit.files().clone()),
+            notes: Vec::new(),
+        }
+    }
+
+    /// Records in a pin what `update` needs to find the unit again.
+    pub fn mark(&self, pin: Pin) -> Pin {
+        Pin { requirement: self.requirement.clone(), upstream: self.upstream.clone(), ..pin }
     }
 
     /// Fetches it if need be, and takes it through the gate.

@@ -29,6 +29,7 @@ pub fn offers(
         return Err(Error::not_found(format!("`{namespace}` has no release that can be installed")));
     }
     let offer = |release: &Release| Offer {
+        name: release.name.clone(),
         claim: Claim {
             source: Source::Registry,
             origin: format!("{namespace}/{}", release.name),
@@ -36,6 +37,7 @@ pub fn offers(
             log: None,
         },
         requirement: requirement.cloned(),
+        upstream: None,
         unverified_files: None,
         notes: Vec::new(),
     };

@@ -1,8 +1,8 @@
-//! Folders, zips and `.skill` files on this machine.
+//! Folders and archives on this machine, and the offer that any unit found in a tree makes.
 
 use std::path::Path;
 
-use sealpack_core::Unit;
+use sealpack_core::{Unit, UnitName};
 
 use super::Offer;
 use crate::folder::{self, Found, Take};
@@ -10,12 +10,24 @@ use crate::gate::Gate;
 use crate::manifest::Source;
 use crate::{Error, Result};
 
-pub fn offers(gate: &Gate, path: &Path) -> Result<Vec<Offer>> {
-    let found = folder::find(path, Take::Authored)?;
-    Error::gather(gate.context.each("Reading", &found, |found| offer(gate, found)))
+pub fn offers(gate: &Gate, path: &Path, only: &[UnitName]) -> Result<Vec<Offer>> {
+    chosen(gate, &folder::find(path, Take::Authored)?, only, |found| offer(gate, found))
 }
 
-fn offer(gate: &Gate, found: &Found) -> Result<Offer> {
+/// With `only`, a unit of another name need not even be valid.
+pub fn chosen(
+    gate: &Gate,
+    found: &[Found],
+    only: &[UnitName],
+    offer: impl Fn(&Found) -> Result<Offer> + Sync,
+) -> Result<Vec<Offer>> {
+    let is_chosen = |found: &Found| only.is_empty() || found.name().is_some_and(|name| only.contains(&name));
+    Error::gather(
+        gate.context.each("Reading", found, |found| is_chosen(found).then(|| offer(found))).into_iter().flatten(),
+    )
+}
+
+pub fn offer(gate: &Gate, found: &Found) -> Result<Offer> {
     let contents = found.read()?;
     let left_out = &contents.left_out;
     let notes =
@@ -29,11 +41,7 @@ fn offer(gate: &Gate, found: &Found) -> Result<Offer> {
         let namespace = &unit.name().namespace;
         let is_released = gate.trust.anchors.contains_key(namespace)
             && gate.view(namespace)?.log.release_by_digest(unit.digest()).is_some();
-        Offer::of(
-            if is_released { Source::Registry } else { Source::Upload },
-            unit.name().to_string(),
-            unit.files().clone(),
-        )
+        Offer::of(if is_released { Source::Registry } else { Source::Upload }, unit.name().to_string(), &unit)
     } else {
         Offer::unsigned(&found.validate(contents)?, Source::Upload, None)?
     };

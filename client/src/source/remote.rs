@@ -1,0 +1,130 @@
+//! Offers from an [`Address`], and what each pin's address holds now.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use sealpack_core::UnitName;
+use url::Url;
+
+use super::address::{Address, Form};
+use super::git::Commit;
+use super::{Offer, upload, web};
+use crate::folder::{Found, Take};
+use crate::gate::{Claim, Gate};
+use crate::manifest::{Pin, Source, UnitId, Upstream};
+use crate::tree::{Tree, inside};
+use crate::{Context, Error, Result};
+
+/// What an address held at one moment.
+pub struct Fetched {
+    pub address: Address,
+    pub commit: Option<String>,
+    pub found: Vec<Found>,
+    /// Empty for an index or a server.
+    pub tree: Tree,
+    note: Option<String>,
+}
+
+impl Address {
+    pub fn fetch(&self, context: &Context) -> Result<Fetched> {
+        self.fetch_at(context, None)
+    }
+
+    /// With `only`, just the units of those names. `root` is the project's.
+    pub(super) fn offers(&self, gate: &Gate, root: &Path, only: &[UnitName]) -> Result<Vec<Offer>> {
+        let is_choice = self.form == Form::Index && !only.is_empty();
+        let names = is_choice.then(|| only.iter().map(UnitName::to_string).collect());
+        let fetched = self.fetch_at(gate.context, names)?;
+        if fetched.found.is_empty() {
+            let path = &fetched.address.path;
+            let place = if path.is_empty() { String::new() } else { format!("`{path}` of ") };
+            return Err(Error::invalid(format!("there is no unit in {place}{}", self.origin)));
+        }
+        let offers = upload::chosen(gate, &fetched.found, only, |found| fetched.offer(gate, root, found));
+        offers.map_err(|error| match error.hint {
+            None if fetched.found.len() > 1 => error.hint("`--only NAME` installs the others"),
+            _ => error,
+        })
+    }
+
+    /// Says of files that were copied from here earlier where they came from.
+    pub fn attribute(&self, offer: Offer, root: &Path, commit: Option<String>) -> Offer {
+        if offer.claim.source == Source::Registry {
+            return offer;
+        }
+        let source = if self.is_git() { Source::Git } else { Source::Url };
+        let upstream = Upstream { reference: self.reference.clone(), commit, path: self.path.clone() };
+        Offer {
+            claim: Claim { source, origin: self.origin(root), ..offer.claim },
+            upstream: self.can_be_followed().then_some(upstream),
+            ..offer
+        }
+    }
+
+    /// Looks at `paths`, or else at the address's own.
+    fn fetch_at(&self, context: &Context, paths: Option<Vec<String>>) -> Result<Fetched> {
+        let mut fetched =
+            Fetched { address: self.clone(), commit: None, found: Vec::new(), tree: Tree::default(), note: None };
+        fetched.fill(context, paths).map_err(|error| error.during(format!("cannot read {}", self.origin)))?;
+        Ok(fetched)
+    }
+}
+
+impl Fetched {
+    fn fill(&mut self, context: &Context, paths: Option<Vec<String>>) -> Result<()> {
+        let commit = self.address.is_git().then(|| Commit::fetch(context, &mut self.address)).transpose()?;
+        let address = &self.address;
+        let (paths, url) =
+            (paths.unwrap_or(vec![address.path.clone()]), Url::parse(&address.url).map_err(Error::invalid));
+        match (commit, address.form) {
+            (Some(commit), _) => (self.tree, self.commit) = (commit.tree(address.name(), &paths)?, Some(commit.id)),
+            (_, Form::Index) => self.found = web::index(context, url?, &paths)?,
+            (_, Form::Server) => {
+                (self.found, self.note) = web::server(context, &url?).map(|(one, note)| (vec![one], note))?
+            }
+            _ => self.tree = web::archive(context, url?, &address.name())?,
+        }
+        let label = address.name();
+        self.found.extend(paths.iter().flat_map(|path| self.tree.find(label.as_ref(), path, Take::Authored)));
+        Ok(())
+    }
+
+    fn offer(&self, gate: &Gate, root: &Path, found: &Found) -> Result<Offer> {
+        let address = Address { path: found.within.clone(), ..self.address.clone() };
+        let mut offer = address.attribute(upload::offer(gate, found)?, root, self.commit.clone());
+        offer.notes.extend(self.note.clone());
+        if !address.can_be_followed() {
+            offer.notes.push("the address's query is not recorded, so `update` will not follow it".to_owned());
+        }
+        Ok(offer)
+    }
+
+    /// The unit in the pin's folder or, where a lock file named only a repository, the one of its name.
+    fn current(&self, gate: &Gate, root: &Path, pin: &Pin, path: &str) -> Result<Offer> {
+        let offer = |found| self.offer(gate, root, found);
+        if let Some(found) = self.found.iter().find(|found| found.within == path) {
+            return offer(found);
+        }
+        let mut inner = self.found.iter().filter(|found| inside(&found.within, path).is_some());
+        let named = inner.find(|found| found.name().is_some_and(|name| name == pin.id.name));
+        offer(named.ok_or_else(|| Error::not_found(format!("{} no longer has it", pin.origin)))?)
+    }
+}
+
+/// What each pin's address offers now. Pins of one repository and ref share a fetch.
+pub fn current<'a>(gate: &Gate, root: &Path, pins: &[&'a Pin]) -> BTreeMap<&'a UnitId, Result<Offer>> {
+    let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (pin, upstream) in pins.iter().filter_map(|pin| Some((*pin, pin.upstream.as_ref()?))) {
+        groups.entry((&pin.origin, upstream.reference.as_deref())).or_default().push((pin, &upstream.path));
+    }
+    let groups = Vec::from_iter(groups);
+    let offers = gate.context.each("Fetching", &groups, |((origin, reference), pins)| {
+        let paths =
+            Vec::from_iter(std::collections::BTreeSet::from_iter(pins.iter().map(|(_, path)| path.to_string())));
+        let fetched = Address::recorded(origin, *reference, "", root)
+            .and_then(|address| address.fetch_at(gate.context, Some(paths)));
+        let offer = |pin, path: &str| fetched.as_ref().map_err(Error::clone)?.current(gate, root, pin, path);
+        pins.iter().map(|(pin, path)| (&pin.id, offer(pin, path))).collect::<Vec<_>>()
+    });
+    offers.into_iter().flatten().collect()
+}

@@ -1,0 +1,142 @@
+//! Other tools' protocols over HTTP: an archive, a site's well-known index of skills, and an MCP registry's entry.
+
+use std::path::Path;
+
+use sealpack_core::unit::skill;
+use sealpack_core::wire::Category;
+use sealpack_core::{Digest, EntryPath, File, Files, Limits};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use url::Url;
+
+use super::address::decoded;
+use super::did_you_mean;
+use crate::folder::{Contents, Found, Take};
+use crate::http::shown;
+use crate::tree::Tree;
+use crate::{Context, Error, Result};
+
+const SCHEMA: &str = "https://schemas.agentskills.io/discovery/0.2.0/schema.json";
+const MAX_JSON_BYTES: u64 = 16 << 20;
+const MAX_SKILLS: usize = 10_000;
+
+#[derive(Deserialize)]
+struct Index {
+    /// Absent in the older form, which lists each skill's files and no digests.
+    #[serde(rename = "$schema")]
+    schema: Option<String>,
+    skills: Vec<Listed>,
+}
+
+#[derive(Deserialize)]
+struct Listed {
+    name: String,
+    #[serde(rename = "type")]
+    form: Option<String>,
+    url: Option<String>,
+    digest: Option<String>,
+    files: Option<Vec<EntryPath>>,
+}
+
+pub fn archive(context: &Context, url: Url, name: &str) -> Result<Tree> {
+    Tree::unpack(name, &context.http()?.download(url, Limits::default().packed_bytes)?)
+}
+
+/// The skills that have one of `names`; an empty name stands for all.
+pub fn index(context: &Context, mut url: Url, names: &[String]) -> Result<Vec<Found>> {
+    let index: Index = match json(context, &url, "an index of skills") {
+        Err(error) if error.category == Category::NotFound && url.path().contains("/agent-skills/") => {
+            url.set_path(&url.path().replace("/.well-known/agent-skills/", "/.well-known/skills/"));
+            json(context, &url, "an index of skills").map_err(|_| error.hint("the site lists no skills there"))?
+        }
+        index => index?,
+    };
+    if let Some(schema) = index.schema.as_ref().filter(|schema| *schema != SCHEMA) {
+        return Err(Error::invalid(format!("the index has the schema {schema:?}, which needs a newer Sealpack")));
+    } else if index.skills.len() > MAX_SKILLS {
+        return Err(Error::invalid(format!("the index lists more than the limit of {MAX_SKILLS} skills")));
+    }
+    let is_asked = |listed: &&Listed| names.iter().any(|name| name.is_empty() || *name == listed.name);
+    let asked: Vec<_> = index.skills.iter().filter(is_asked).collect();
+    if let ([], [name, ..]) = (&asked[..], names) {
+        let hint = did_you_mean(name, index.skills.iter().map(|listed| listed.name.as_str()));
+        let which = if name.is_empty() { String::new() } else { format!(" `{name}`") };
+        return Err(Error { hint, ..Error::not_found(format!("the index lists no skill{which}")) });
+    }
+    let found = |listed: &&Listed| {
+        let contents = listed.fetch(context, &url, index.schema.is_some());
+        Found::loaded(Path::new(""), &listed.name, Take::Authored, contents)
+    };
+    Ok(context.each("Downloading", &asked, found))
+}
+
+/// The entry's `server.json`, and what the registry says against it.
+pub fn server(context: &Context, url: &Url) -> Result<(Found, Option<String>)> {
+    let entry: Value = json(context, url, "an MCP registry's entry")?;
+    let asked = url.path().rsplit('/').map(decoded).collect::<Vec<_>>();
+    let (server, status) = (&entry["server"], &entry["_meta"]["io.modelcontextprotocol.registry/official"]["status"]);
+    let [version, _, name, ..] = &asked[..] else { return Err(Error::invalid("the address names no server")) };
+    if server["name"] != **name || (version != "latest" && server["version"] != **version) {
+        return Err(Error::untrusted(format!("the answer is not `{name}` at the version `{version}`")));
+    } else if status == "deleted" {
+        return Err(Error::untrusted(format!("the registry has withdrawn `{name}`")));
+    }
+    let contents = Contents::of_server(File::new(format!("{server:#}\n")));
+    let note = (status == "deprecated").then(|| format!("the registry marks `{name}` as deprecated"));
+    Ok((Found::loaded(Path::new(name), "", Take::Authored, contents), note))
+}
+
+impl Listed {
+    fn fetch(&self, context: &Context, index: &Url, has_digests: bool) -> Result<Contents> {
+        let tree = match (has_digests, self.form.as_deref(), self.url.as_ref().zip(self.digest.as_ref()), &self.files) {
+            (true, Some(form @ ("archive" | "skill-md")), Some((url, digest)), _) => {
+                let bytes = download(context, index, url, Limits::default().packed_bytes)?;
+                if !Digest::of(&bytes).to_string().eq_ignore_ascii_case(digest) {
+                    return Err(Error::untrusted(format!("what was served does not have the digest {digest}")));
+                } else if form == "archive" {
+                    Tree { name: self.name.clone(), ..Tree::unpack("", &bytes)? }
+                } else {
+                    let file = (skill::FILE.parse().map_err(Error::invalid)?, File::new(bytes));
+                    Tree::of(&self.name, &Files::from_iter([file]))
+                }
+            }
+            (false, .., Some(paths)) => Tree::of(&self.name, &self.fetch_each(context, index, paths)?),
+            _ => {
+                return Err(Error::invalid(
+                    "its entry needs a `url`, a `digest` and the `type` `archive` or `skill-md`",
+                ));
+            }
+        };
+        let root = tree.find(Path::new(""), "", Take::Authored).into_iter().find(|found| found.within.is_empty());
+        root.ok_or_else(|| Error::invalid("there is no `SKILL.md` at its root"))?.contents()
+    }
+
+    fn fetch_each(&self, context: &Context, index: &Url, paths: &[EntryPath]) -> Result<Files> {
+        let (limits, mut tally) = (Limits::default(), Limits::default().tally());
+        let fetch = |path: &EntryPath| {
+            let mut url = index.clone();
+            let parts = [self.name.as_str()].into_iter().chain(path.as_str().split('/'));
+            let _ = url.path_segments_mut().map(|mut segments| _ = segments.pop().extend(parts));
+            let bytes = context.http()?.download(url, limits.file_bytes)?;
+            tally.add(path.as_str(), bytes.len() as u64).map_err(Error::invalid)?;
+            Ok((path.clone(), File::new(bytes)))
+        };
+        paths.iter().map(fetch).collect()
+    }
+}
+
+/// A site on the internet must not be able to aim a request at this machine.
+fn download(context: &Context, index: &Url, link: &str, limit: u64) -> Result<Vec<u8>> {
+    let url = index.join(link).map_err(|cause| Error::invalid("its `url` is not an address").cause(cause))?;
+    if url.scheme() != "https" && url.origin() != index.origin() {
+        return Err(Error::untrusted(format!("the index points to {}, which is not HTTPS", shown(&url))));
+    }
+    context.http()?.download(url, limit)
+}
+
+fn json<T: DeserializeOwned>(context: &Context, url: &Url, what: &str) -> Result<T> {
+    let bytes = context.http()?.download(url.clone(), MAX_JSON_BYTES)?;
+    serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes))
+        .map_err(|cause| Error::not_found(format!("{} is not {what}", shown(url))).cause(cause))
+}
