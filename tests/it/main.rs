@@ -1,4 +1,7 @@
 //! End-to-end tests through the two real binaries. Run them with `cargo test --workspace`, which builds both.
 
+mod git;
 mod install;
+mod upstream;
+mod web_sources;
 mod world;
