@@ -11,6 +11,7 @@ mod text;
 
 pub mod address;
 pub mod archive;
+pub mod boundary;
 pub mod diff;
 pub mod digest;
 pub mod files;

@@ -18,6 +18,7 @@ use std::str::FromStr;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
+use crate::boundary::{Boundary, BoundaryError};
 use crate::files::{LimitError, PathError, SIGNATURE};
 use crate::verify::{self, UnverifiedSignature, VerifyError};
 use crate::{Digest, EntryPath, File, Files, FullName, Limits, Namespace, PrivateKey, SignerId, UnitName};
@@ -63,6 +64,8 @@ pub struct About {
     pub warnings: Vec<String>,
     /// Present for [`Kind::Mcp`].
     pub server: Option<mcp::Server>,
+    /// Present if the unit has a `ctxsec.yaml`.
+    pub boundary: Option<Boundary>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -99,6 +102,8 @@ pub enum UnitError {
     Skill(#[from] skill::SkillError),
     #[error(transparent)]
     Mcp(#[from] mcp::ServerError),
+    #[error(transparent)]
+    Boundary(#[from] BoundaryError),
 }
 
 impl Unit {
@@ -236,10 +241,11 @@ impl Kind {
 
     fn describe(self, files: &Files) -> Result<About, UnitError> {
         let bytes = files.get(self.marker()).ok_or(UnitError::NoKind)?.bytes();
-        Ok(match self {
+        let about = match self {
             Self::Skill => skill::describe(bytes)?,
             Self::Mcp => mcp::describe(bytes)?,
-        })
+        };
+        Ok(About { boundary: Boundary::of(files)?, ..about })
     }
 }
 

@@ -1,5 +1,6 @@
 mod address;
 mod archive;
+mod boundary;
 mod head;
 mod log;
 mod server;
