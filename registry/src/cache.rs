@@ -8,7 +8,7 @@ use quick_cache::sync::Cache;
 use crate::error::Result;
 
 /// How long a replica may answer reads from memory before it asks the database again.
-pub const MAX_LAG: Duration = Duration::from_secs(1);
+const MAX_LAG: Duration = Duration::from_secs(1);
 
 /// The answer must reflect the database as it was `lag` before `arrived`, or later.
 #[derive(Clone, Copy)]
@@ -20,13 +20,17 @@ pub struct Freshness {
 pub struct Recent<K, V>(Cache<K, (Instant, V)>);
 
 impl Freshness {
+    pub fn within(lag: Duration) -> Self {
+        Self { arrived: Instant::now(), lag }
+    }
+
     pub fn recent() -> Self {
-        Self { arrived: Instant::now(), lag: MAX_LAG }
+        Self::within(MAX_LAG)
     }
 
     /// Sees whatever any replica has acknowledged so far.
     pub fn current() -> Self {
-        Self { arrived: Instant::now(), lag: Duration::ZERO }
+        Self::within(Duration::ZERO)
     }
 
     pub fn accepts(self, read_at: Instant) -> bool {

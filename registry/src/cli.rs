@@ -10,6 +10,7 @@ use tracing_subscriber::EnvFilter;
 
 use crate::config::{Settings, Storage};
 use crate::keys::Keys;
+use crate::mirror::Upstream;
 use crate::{Registry, Server, backup};
 
 /// A registry of signed skills and MCP servers
@@ -65,6 +66,13 @@ enum Command {
         #[command(flatten)]
         storage: Storage,
     },
+    /// Update a mirror once, such as from an export that crossed an air gap
+    Mirror {
+        /// ANCHOR[,from=URL|DIR][,token-file=FILE]
+        upstream: Upstream,
+        #[command(flatten)]
+        storage: Storage,
+    },
     /// Write a new token for the user `admin` to admin.token
     AdminToken(Storage),
     /// Add a new registry key, for each namespace's owner to move to
@@ -114,6 +122,9 @@ impl Command {
             Self::Gc { older_than, storage } => {
                 let removed = Registry::existing(&storage).await?.collect_garbage(u64::from(older_than) * 3600).await?;
                 println!("orphaned archives removed: {removed}");
+            }
+            Self::Mirror { upstream, storage } => {
+                println!("entries mirrored: {}", Registry::existing(&storage).await?.mirror(&upstream).await?);
             }
             Self::AdminToken(storage) => {
                 Registry::existing(&storage).await?.write_admin_token(&storage, true).await?;

@@ -12,6 +12,9 @@ use url::Url;
 
 use crate::blobs::Blobs;
 use crate::db::Db;
+use crate::mirror::Upstream;
+use crate::openid::Issuer;
+use crate::signin::CiIssuer;
 
 /// Where a registry keeps its state.
 #[derive(Clone, Debug, Args)]
@@ -36,16 +39,17 @@ pub struct Storage {
 /// How a replica serves.
 #[derive(Clone, Debug, Parser)]
 pub struct Settings {
+    /// The address and port to serve on
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:7878")]
     pub listen: SocketAddr,
     /// The address that users reach the registry at [default: the one it listens on]
     #[arg(long, value_name = "URL")]
     pub public_url: Option<Url>,
     /// Serve HTTPS with this PEM certificate chain
-    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    #[arg(long, value_name = "FILE")]
     pub tls_cert: Option<PathBuf>,
     /// The certificate's PEM private key
-    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    #[arg(long, value_name = "FILE")]
     pub tls_key: Option<PathBuf>,
     /// The largest archive to accept
     #[arg(long, value_name = "MIB", default_value_t = 50, value_parser = clap::value_parser!(u64).range(1..=50))]
@@ -62,11 +66,63 @@ pub struct Settings {
     /// How long a request may take, its upload included
     #[arg(long, value_name = "SECONDS", default_value_t = 120, value_parser = clap::value_parser!(u64).range(1..86_400))]
     pub timeout: u64,
+    /// A namespace to mirror, as ANCHOR[,from=URL|DIR][,token-file=FILE]; may be repeated
+    #[arg(long, value_name = "ANCHOR", value_delimiter = '\n')]
+    pub(crate) mirror: Vec<Upstream>,
+    /// How often to update the mirrors
+    #[arg(long, value_name = "SECONDS", default_value_t = 30, value_parser = clap::value_parser!(u64).range(1..))]
+    pub mirror_interval: u64,
+    #[command(flatten, next_help_heading = "Signing in")]
+    pub(crate) sign_in: SignIn,
+}
+
+#[derive(Clone, Debug, Args)]
+pub(crate) struct SignIn {
+    /// The OpenID provider that people sign in with
+    #[arg(long, value_name = "URL")]
+    pub oidc_issuer: Option<Issuer>,
+    /// The registry's client id there
+    #[arg(long, value_name = "ID")]
+    pub oidc_client_id: Option<String>,
+    /// Its secret, unless it is a public client
+    #[arg(long, value_name = "SECRET")]
+    pub oidc_client_secret: Option<SecretString>,
+    /// The scopes to ask for
+    #[arg(long, value_name = "SCOPES", default_value = "openid email profile")]
+    pub oidc_scopes: String,
+    /// The claim that names a user; users must not be able to choose its value
+    #[arg(long, value_name = "CLAIM", default_value = "email")]
+    pub oidc_user_claim: String,
+    /// The claim that lists a user's groups
+    #[arg(long, value_name = "CLAIM", default_value = "groups")]
+    pub oidc_groups_claim: String,
+    /// The group whose members are admins of the registry
+    #[arg(long, value_name = "GROUP")]
+    pub oidc_admin_group: Option<String>,
+    /// How long a sign-in, and the groups that it stated, last
+    #[arg(long, value_name = "HOURS", default_value_t = 12, value_parser = clap::value_parser!(u32).range(1..=8760))]
+    pub session_hours: u32,
+    /// An issuer of CI jobs' tokens; may be repeated
+    #[arg(long, value_name = "NAME=URL", value_delimiter = '\n')]
+    pub ci_issuer: Vec<CiIssuer>,
 }
 
 impl Default for Settings {
     fn default() -> Self {
         Self::parse_from([""])
+    }
+}
+
+impl Settings {
+    /// Clap cannot do this, because it takes the configuration file's values for defaults.
+    pub(crate) fn check(&self) -> anyhow::Result<()> {
+        ensure!(self.tls_cert.is_some() == self.tls_key.is_some(), "give both tls-cert and tls-key, or neither");
+        let SignIn { oidc_issuer, oidc_client_id, .. } = &self.sign_in;
+        ensure!(
+            oidc_issuer.is_some() == oidc_client_id.is_some(),
+            "give both oidc-issuer and oidc-client-id, or neither"
+        );
+        Ok(())
     }
 }
 

@@ -16,17 +16,22 @@ mod error;
 mod keys;
 mod logs;
 mod metrics;
+mod mirror;
 mod namespaces;
+mod openid;
+mod outbound;
 mod publish;
 mod rate;
 mod reads;
 mod reviews;
 mod routes;
 mod server;
+mod signin;
 
 pub mod cli;
 pub mod config;
 
+use std::sync::{Arc, OnceLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use sealpack_core::{Digest, Namespace};
@@ -42,7 +47,7 @@ struct Registry {
     db: db::Db,
     blobs: blobs::Blobs,
     keys: keys::Keys,
-    callers: cache::Recent<Digest, Option<std::sync::Arc<access::Caller>>>,
+    callers: cache::Recent<Digest, Option<Arc<access::Caller>>>,
     namespaces: cache::Recent<Namespace, Option<namespaces::Row>>,
     logs: logs::Logs,
     files: reads::Cache,
@@ -52,6 +57,8 @@ struct Registry {
     /// Bounds how many archives are inflated at once.
     gates: Semaphore,
     metrics: metrics::Metrics,
+    providers: cache::Recent<openid::Issuer, Arc<openid::Provider>>,
+    client: OnceLock<error::Result<reqwest::Client>>,
 }
 
 impl Registry {
@@ -75,8 +82,15 @@ impl Registry {
             failures: rate::Limiter::new(settings.failures_per_minute),
             gates: Semaphore::new(std::thread::available_parallelism()?.get()),
             metrics: metrics::Metrics::default(),
+            providers: cache::Recent::new(64),
+            client: OnceLock::new(),
             settings,
         })
+    }
+
+    /// Without a final slash. Only a replica that serves has one.
+    fn public_url(&self) -> &str {
+        self.settings.public_url.as_ref().map_or("", |url| url.as_str().trim_end_matches('/'))
     }
 }
 

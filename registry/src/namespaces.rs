@@ -11,6 +11,8 @@ use crate::error::{Error, Result};
 use crate::logs::Record;
 use crate::{Registry, audit, blobs, db, json, now};
 
+pub const MAX_POLICY_BYTES: u64 = 1 << 20;
+
 /// A namespace's pages are at `/{ns}`, so it cannot be named like another first segment.
 const ROUTE_NAMES: [&str; 12] =
     ["account", "admin", "api", "assets", "auth", "healthz", "login", "metrics", "readyz", "search", "static", "v1"];

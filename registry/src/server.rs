@@ -49,6 +49,7 @@ struct App {
 
 impl Server {
     pub async fn start(storage: &Storage, mut settings: Settings) -> anyhow::Result<Self> {
+        settings.check()?;
         let tls = settings.tls_cert.as_deref().zip(settings.tls_key.as_deref()).map(acceptor).transpose()?;
         let listener = TcpListener::bind(settings.listen).await;
         let listener = listener.with_context(|| format!("cannot listen on {}", settings.listen))?;
@@ -69,6 +70,9 @@ impl Server {
     pub async fn run(self, shutdown: impl Future<Output = ()>) {
         let (Self { listener, app, _in_use, .. }, mut shutdown) = (self, pin!(shutdown));
         let (stop, _) = watch::channel(());
+        let mirrors =
+            app.registry.settings.mirror.iter().map(|upstream| app.registry.clone().keep_mirroring(upstream.clone()));
+        let mirrors: tokio::task::JoinSet<_> = mirrors.collect();
         loop {
             match tokio::select! { accepted = listener.accept() => accepted, () = &mut shutdown => break } {
                 Ok((stream, peer)) => _ = tokio::spawn(app.clone().accept(stream, peer.ip(), stop.subscribe())),
@@ -78,7 +82,7 @@ impl Server {
                 }
             }
         }
-        drop(listener);
+        drop((listener, mirrors));
         stop.send_replace(());
         let drain = async {
             stop.closed().await;

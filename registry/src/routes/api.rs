@@ -13,8 +13,7 @@ use super::extract::{Hex, JSON, Json, Last, Query, Who, read_body, typed};
 use super::{App, BINARY, TEXT, ZIP};
 use crate::access::Access;
 use crate::error::Result;
-
-const MAX_POLICY_BYTES: u64 = 1 << 20;
+use crate::namespaces::MAX_POLICY_BYTES;
 
 type Answer<T> = Result<Json<T>>;
 

@@ -1,6 +1,7 @@
 //! The route table, from which both the router and the OpenAPI document are made.
 
 mod api;
+mod auth;
 mod extract;
 mod openapi;
 
@@ -36,6 +37,12 @@ fn table() -> Vec<Route> {
         route(&get, "/openapi.json", openapi::serve, "This document").serves(extract::JSON),
         route(&get, "/v1/registry", registry_info, "The key that a new namespace must name").gives::<RegistryInfo>(),
         route(&get, "/v1/whoami", whoami, "Whom the token belongs to").gives::<Identity>(),
+        route(&post, "/v1/auth/device", auth::start_device, "Start signing in from a terminal").gives::<DeviceGrant>(),
+        route(&post, "/v1/auth/device/token", auth::poll_device, "Finish it; `pending` until the user has").takes::<DevicePoll>().gives::<IssuedToken>(),
+        route(&post, "/v1/auth/ci", auth::exchange, "Exchange a CI job's OpenID token").takes::<CiExchange>().gives::<IssuedToken>(),
+        route(&get, "/auth/login", auth::login, "Start signing in from a browser").query::<auth::Next>(),
+        route(&get, "/auth/callback", auth::callback, "Finish it, and set the session cookie").query::<auth::Callback>(),
+        route(&post, "/auth/logout", auth::logout, "End the browser's session"),
         route(&get, "/v1/search", search, "Search the units that the caller may read").query::<Search>().gives::<SearchResults>(),
         route(&get, "/v1/users", users, "List users (admin)").gives::<Vec<User>>(),
         route(&put, "/v1/users", set_user, "Add or change a user (admin)").takes::<User>().gives::<User>(),

@@ -4,4 +4,9 @@ mod harness;
 
 mod access;
 mod backup;
+mod mirror;
 mod publish;
+mod replicas;
+mod reviews;
+mod serving;
+mod signin;

@@ -1,0 +1,113 @@
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::process::{Command, Stdio};
+use std::{env, fs};
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+/// Sends only the headers of a publish.
+fn start_upload(admin: &Api, length: usize) -> TcpStream {
+    let (mut stream, token) =
+        (TcpStream::connect(&admin.url["http://".len()..]).unwrap(), admin.token.as_ref().unwrap());
+    let headers =
+        format!("host: x\r\nauthorization: Bearer {token}\r\nexpect: 100-continue\r\ncontent-length: {length}");
+    write!(stream, "POST /v1/ns/acme/releases HTTP/1.1\r\n{headers}\r\n\r\n").unwrap();
+    stream
+}
+
+fn status(stream: &mut TcpStream) -> String {
+    let mut head = Vec::new();
+    while !head.ends_with(b"\r\n\r\n") {
+        head.push(0);
+        stream.read_exact(head.last_chunk_mut::<1>().unwrap()).unwrap();
+    }
+    String::from_utf8_lossy(&head[9..12]).into()
+}
+
+#[test]
+#[cfg(unix)]
+fn the_first_start_writes_private_files_and_later_ones_leave_them() {
+    use std::os::unix::fs::PermissionsExt;
+    let (stores, admin) = acme();
+    for file in ["data/admin.token", "data/registry.key"] {
+        assert_eq!(fs::metadata(stores.path(file)).unwrap().permissions().mode() & 0o777, 0o600);
+    }
+    assert_eq!(stores.serve(&[]).token, admin.token);
+    assert_eq!(admin.get("/v1/whoami").data(), json!({ "name": "admin", "admin": true }));
+}
+
+#[test]
+#[cfg(unix)]
+fn shutdown_finishes_a_publish_in_flight_and_logs_are_json() {
+    let stores = Stores::new();
+    let mut command = stores.command(&["serve", "--listen=127.0.0.1:0"]);
+    let mut admin =
+        Replica::start(command.env_remove("SEALPACK_REGISTRY_LOG").stderr(Stdio::piped()), &stores.path("data"));
+    admin.create("acme", false).data();
+    let archive = zip(&skill("acme/pdf@1.0.0", "Fill forms."));
+    let mut upload = start_upload(&admin, archive.len());
+    assert_eq!(status(&mut upload), "100");
+    Command::new("sh").args(["-c", &format!("kill {}", admin.process.id())]).status().unwrap();
+    eventually(|| admin.request("GET", "/healthz").send().is_err());
+    upload.write_all(&archive).unwrap();
+    assert_eq!(status(&mut upload), "200");
+    assert!(admin.process.wait().unwrap().success());
+
+    let log = std::io::read_to_string(admin.process.stderr.take().unwrap()).unwrap();
+    let lines: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert!(lines.iter().any(|line| line["path"] == "/v1/ns/acme/releases" && line["status"] == 200));
+    assert!(!log.contains(admin.token.as_ref().unwrap()));
+}
+
+#[test]
+fn sizes_times_and_rates_are_limited_but_reads_are_not() {
+    let (stores, _first) = acme();
+    let admin = stores.serve(&["--max-archive-mib=1", "--timeout=3"]);
+    assert_eq!(status(&mut start_upload(&admin, (1 << 20) + 1)), "400");
+    let mut stalled = start_upload(&admin, 100);
+    assert_eq!([status(&mut stalled), status(&mut stalled)], ["100", "503"]);
+
+    let admin = stores.serve(&["--writes-per-minute=2", "--failures-per-minute=2"]);
+    assert!((0..5).any(|_| admin.send("PATCH", "/v1/ns/acme", json!({ "public": false })).status == 429));
+    assert!((0..5).any(|_| admin.with(Some("wrong")).get("/v1/whoami").status == 429));
+    (0..10).for_each(|_| _ = admin.get("/v1/ns/acme").data());
+    assert!(admin.get("/metrics").text().contains("sealpack_requests_total{kind=\"write\",status=\"4xx\"} 1\n"));
+    assert_eq!(admin.get("/readyz").status, 200);
+}
+
+#[test]
+fn a_flag_wins_over_the_environment_and_that_over_the_file() {
+    let stores = Stores::local();
+    fs::write(
+        stores.path("registry.toml"),
+        "\u{feff}listen = '127.0.0.1:0'\r\nkey_file = 'file.pem'\r\ntimeout = 9\r\n",
+    )
+    .unwrap();
+    for (name, seed) in [("file.pem", 1), ("variable.pem", 2), ("flag.pem", 3)] {
+        fs::write(stores.path(name), key(seed).to_pem()).unwrap();
+        let mut command = stores.command(&["serve", "--config=registry.toml"]);
+        command.envs((seed > 1).then_some(("SEALPACK_REGISTRY_KEY_FILE", "variable.pem")));
+        command.args((seed > 2).then_some("--key-file=flag.pem"));
+        let info = Replica::start(&mut command, &stores.path("data")).get("/v1/registry").data();
+        assert_eq!(info["key"], json!(key(seed).public()));
+        fs::remove_dir_all(stores.path("data")).unwrap();
+    }
+    for (text, reason) in
+        [("lisen = 1", "`lisen` is not a setting"), ("tls-cert = 'a.pem'", "both tls-cert and tls-key")]
+    {
+        fs::write(stores.path("registry.toml"), text).unwrap();
+        assert!(stores.run(2, &["serve", "--config=registry.toml"]).contains(reason));
+    }
+}
+
+#[test]
+fn the_openapi_document_in_the_docs_is_current() {
+    let stores = Stores::local();
+    let (served, path) = (stores.serve(&[]).get("/openapi.json").text(), "../docs/openapi.json");
+    if env::var_os("UPDATE_DOCS").is_some() {
+        fs::write(path, &served).unwrap();
+    }
+    assert!(fs::read_to_string(path).unwrap() == served, "run this test with UPDATE_DOCS=1");
+}
