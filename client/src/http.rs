@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use reqwest::blocking::{Client, Response};
 use reqwest::header::{CONTENT_TYPE, LOCATION, RETRY_AFTER};
-use reqwest::{Method, StatusCode, redirect};
+use reqwest::{Certificate, Method, StatusCode, redirect};
 use sealpack_core::wire::{Category, Envelope};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
@@ -17,7 +17,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use url::{Host, Url};
 
 use crate::credentials::Credentials;
-use crate::{Error, Result};
+use crate::{Error, Result, disk};
 
 const MAX_REDIRECTS: usize = 5;
 const MAX_ATTEMPTS: usize = 6;
@@ -41,6 +41,8 @@ pub struct Request {
     body: Option<(&'static str, Bytes)>,
     /// Used in place of the stored token.
     token: Option<SecretString>,
+    /// How often to send it while the server asks for patience.
+    attempts: usize,
 }
 
 impl Http {
@@ -71,7 +73,8 @@ impl Http {
         })
     }
 
-    fn send(&self, request: &Request, limit: u64) -> Result<Vec<u8>> {
+    /// The body of any successful answer.
+    pub fn send(&self, request: &Request, limit: u64) -> Result<Vec<u8>> {
         let mut url = request.url.clone();
         let (mut redirects, mut attempts) = (0, 1);
         loop {
@@ -87,7 +90,7 @@ impl Http {
                     }
                     (url, redirects) = (next, redirects + 1);
                 }
-                (StatusCode::TOO_MANY_REQUESTS, _) if attempts < MAX_ATTEMPTS => {
+                (StatusCode::TOO_MANY_REQUESTS, _) if attempts < request.attempts => {
                     let seconds = header(RETRY_AFTER).and_then(|seconds| seconds.parse().ok()).unwrap_or(1);
                     std::thread::sleep(Duration::from_secs(seconds).min(PATIENCE));
                     attempts += 1;
@@ -118,16 +121,33 @@ impl Http {
                 .redirect(redirect::Policy::none())
                 .connect_timeout(PATIENCE / 3)
                 .timeout(PATIENCE);
-            let builder = if is_plain { builder.no_proxy().tls_certs_only([]) } else { builder };
+            let builder = if is_plain {
+                builder.no_proxy().tls_certs_only([])
+            } else {
+                builder.tls_certs_merge(self.private_roots()?)
+            };
             builder.build().map_err(|cause| unreachable(url, &cause))
         };
         (if is_plain { &self.loopback } else { &self.secure }).get_or_init(build).as_ref().map_err(Error::clone)
+    }
+
+    /// The authorities in `$SEALPACK_CA_FILE`, or else in `ca.pem`, which are trusted beside the system's.
+    fn private_roots(&self) -> Result<Vec<Certificate>> {
+        let named = std::env::var_os("SEALPACK_CA_FILE").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let Some(path) = named.or_else(|| Some(self.config.join("ca.pem")).filter(|path| path.exists())) else {
+            return Ok(Vec::new());
+        };
+        let roots = Certificate::from_pem_bundle(disk::require_text(&path)?.trim_start_matches('\u{feff}').as_bytes());
+        roots
+            .ok()
+            .filter(|roots| !roots.is_empty())
+            .ok_or_else(|| Error::invalid(format!("`{}` holds no PEM certificate", path.display())))
     }
 }
 
 impl Request {
     pub fn new(method: Method, url: Url) -> Self {
-        Self { method, url, body: None, token: None }
+        Self { method, url, body: None, token: None, attempts: MAX_ATTEMPTS }
     }
 
     pub fn json(self, body: &impl Serialize) -> Self {
@@ -136,6 +156,11 @@ impl Request {
 
     pub fn body(self, content_type: &'static str, body: impl Into<Bytes>) -> Self {
         Self { body: Some((content_type, body.into())), ..self }
+    }
+
+    /// For a caller that sets its own pace.
+    pub fn once(self) -> Self {
+        Self { attempts: 1, ..self }
     }
 
     pub fn token(self, token: SecretString) -> Self {
@@ -206,7 +231,10 @@ fn refusal(response: Response, url: &Url) -> Error {
 
 fn unreachable(url: &Url, cause: &(dyn std::error::Error + 'static)) -> Error {
     let first = std::iter::successors(Some(cause), |cause| cause.source()).last().unwrap_or(cause);
-    Error::unavailable(format!("cannot reach {}", url.origin().ascii_serialization()))
-        .cause(first)
-        .hint("check the address and the network; `--offline` works from what is cached")
+    Error::unavailable(format!("cannot reach {}", url.origin().ascii_serialization())).cause(first).hint(
+        match first.to_string().contains("UnknownIssuer") {
+            true => "if a private authority issued its certificate, set SEALPACK_CA_FILE to that authority's PEM file",
+            false => "check the address and the network; `--offline` works from what is cached",
+        },
+    )
 }

@@ -4,6 +4,7 @@
 //! source -> Files -> gate: Checked -> Approved -> pinned in the manifest -> rendered for each agent
 //! ```
 
+mod accounts;
 pub mod agents;
 pub mod audit;
 pub mod author;
@@ -13,6 +14,7 @@ pub mod credentials;
 mod disk;
 pub mod document;
 mod error;
+pub mod export;
 pub mod folder;
 pub mod gate;
 pub mod http;
@@ -24,6 +26,7 @@ pub mod project;
 pub mod publish;
 pub mod registry;
 pub mod render;
+pub mod reviewing;
 pub mod search;
 pub mod source;
 mod store;

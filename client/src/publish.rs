@@ -1,12 +1,12 @@
 //! Publishing. Every unit is packed, signed and scanned before the first is sent, so a bad one stops them all.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use reqwest::Method;
 use sealpack_core::files::SIGNATURE;
-use sealpack_core::log::{KeyRole, Log, Status};
-use sealpack_core::wire::Published;
+use sealpack_core::log::{Event, KeyRole, Log, Status};
+use sealpack_core::wire::{Appended, Category, Published};
 use sealpack_core::{Digest, Draft, FullName, Namespace, Unit, Verified, archive};
 use semver::{Prerelease, Version};
 use serde::Serialize;
@@ -14,11 +14,14 @@ use serde::Serialize;
 use crate::audit::{self, Row};
 use crate::author::FIRST_VERSION;
 use crate::folder::{self, Found, Take};
+use crate::http::Request;
 use crate::keyring::Keyring;
 use crate::manifest::words;
+use crate::namespace::Governed;
+use crate::policy::Policy;
 use crate::registry::Registry;
 use crate::view::View;
-use crate::{Error, Result, store};
+use crate::{Error, Result, disk, store};
 
 #[derive(Debug, Default)]
 pub struct PublishRequest {
@@ -28,6 +31,8 @@ pub struct PublishRequest {
     pub version: Option<Version>,
     pub key: Option<String>,
     pub dry_run: bool,
+    /// A reason to have blocked units held for a reviewer, where they would be refused.
+    pub waiver: Option<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -47,6 +52,8 @@ words!(Outcome {
     Unchanged,
     /// Would be published, but for a dry run.
     Ready,
+    /// Waits, outside the log, for a reviewer to waive its findings.
+    Held,
 });
 
 /// An author's files, or an archive that already has its identity.
@@ -83,8 +90,7 @@ pub fn publish(registry: &Registry, request: &PublishRequest) -> Result<Vec<Publ
         let status = log.release_by_digest(digest).map(|release| log.status(release));
         warnings
             .extend(status.filter(|status| *status != Status::Live).map(|status| format!("this release is {status}")));
-        let archive =
-            status.is_none().then(|| seal(registry, unit, &log, request.key.as_deref())).transpose().map_err(failed)?;
+        let archive = status.is_none().then(|| seal(registry, unit, &log, request)).transpose().map_err(failed)?;
         let outcome = if archive.is_some() { Outcome::Ready } else { Outcome::Unchanged };
         let publication = Publication {
             path: found.path.clone(),
@@ -99,10 +105,22 @@ pub fn publish(registry: &Registry, request: &PublishRequest) -> Result<Vec<Publ
     });
     let mut prepared = without_repeats(Error::gather(prepared)?)?;
     if !request.dry_run {
-        let outcomes = Error::gather(context.each("Publishing", &prepared, |prepared| send(registry, prepared)))?;
+        let outcomes = Error::gather(
+            context.each("Publishing", &prepared, |prepared| send(registry, prepared, request.waiver.as_deref())),
+        )?;
         prepared.iter_mut().zip(outcomes).for_each(|(prepared, outcome)| prepared.publication.outcome = outcome);
     }
     Ok(prepared.into_iter().map(|prepared| prepared.publication).collect())
+}
+
+/// Checks a policy file, uploads it, and enters an owner's signature of it in the log.
+pub fn policy(namespace: &mut Governed, file: &Path) -> Result<Digest> {
+    let (registry, text) = (namespace.registry, disk::require_text(file)?);
+    Policy::validate(&text, &file.display().to_string())?;
+    let digest = Digest::of(text.as_bytes());
+    let path = format!("v1/ns/{}/policies/{}", namespace.log.namespace(), digest.hex());
+    let _: Appended = registry.call(registry.request(Method::PUT, &path).body("text/plain", text))?;
+    namespace.enter(Event::Policy { digest }).map(|_| digest)
 }
 
 fn read(found: &Found) -> Result<(Input, Vec<String>)> {
@@ -157,9 +175,9 @@ fn identify(input: &Input, log: &Log, asked: Option<&Version>) -> Result<Unit> {
 }
 
 /// Signs the unit unless it is signed, and runs the checks that the registry will.
-fn seal(registry: &Registry, mut unit: Unit, log: &Log, key: Option<&str>) -> Result<Vec<u8>> {
+fn seal(registry: &Registry, mut unit: Unit, log: &Log, request: &PublishRequest) -> Result<Vec<u8>> {
     if unit.files().get(SIGNATURE).is_none() {
-        let key = Keyring::of(registry.context).choose_for(key, log, KeyRole::Publisher)?;
+        let key = Keyring::of(registry.context).choose_for(request.key.as_deref(), log, KeyRole::Publisher)?;
         unit.sign(&key.id, &key.private);
     }
     let verified = Verified::signed(unit, log.keys().active(KeyRole::Publisher)).map_err(Error::untrusted)?;
@@ -169,9 +187,9 @@ fn seal(registry: &Registry, mut unit: Unit, log: &Log, key: Option<&str>) -> Re
     let causes: Vec<_> = blocking
         .map(|finding| format!("{}:{}: {} ({})", finding.path, finding.line, finding.explanation, finding.id))
         .collect();
-    if !causes.is_empty() {
+    if !causes.is_empty() && request.waiver.is_none() {
         return Err(Error { causes, ..Error::untrusted("the scanner blocks it") }
-            .hint("`sealpack scan` shows each finding in place"));
+            .hint("`sealpack scan` shows each finding in place; `--request-waiver REASON` asks a reviewer"));
     }
     archive::write(scanned.unit().files()).map_err(Error::invalid)
 }
@@ -197,20 +215,21 @@ fn without_repeats(all: Vec<Prepared>) -> Result<Vec<Prepared>> {
     Ok(by_name.into_values().collect())
 }
 
-fn send(registry: &Registry, Prepared { publication, archive }: &Prepared) -> Result<Outcome> {
+fn send(registry: &Registry, Prepared { publication, archive }: &Prepared, waiver: Option<&str>) -> Result<Outcome> {
     let (Some(archive), Publication { name, version, digest, .. }) = (archive, publication) else {
         return Ok(Outcome::Unchanged);
     };
-    let request = registry
-        .request(Method::POST, &format!("v1/ns/{}/releases", name.namespace))
-        .body("application/zip", archive.clone());
-    let published: Published =
-        registry.call(request).map_err(|error| error.during(format!("cannot publish {name} {version}")))?;
-    if !published.created {
-        return Ok(Outcome::Unchanged);
-    }
-    let row = Row::new(registry.context, "publish", format!("{name} {version} to {}", registry.url)).of(name, *digest);
-    audit::append(&registry.context.config, &[row]).map(|()| Outcome::Published)
+    let mut url = registry.url.join(&format!("v1/ns/{}/releases", name.namespace));
+    waiver.inspect(|reason| _ = url.query_pairs_mut().append_pair("waiver", reason));
+    let (action, outcome) =
+        match registry.call(Request::new(Method::POST, url).body("application/zip", archive.clone())) {
+            Ok(Published { created: true, .. }) => ("publish", Outcome::Published),
+            Ok(_) => return Ok(Outcome::Unchanged),
+            Err(error) if error.category == Category::Pending => ("request-waiver", Outcome::Held),
+            Err(error) => return Err(error.during(format!("cannot publish {name} {version}"))),
+        };
+    let row = Row::new(registry.context, action, format!("{name} {version} to {}", registry.url)).of(name, *digest);
+    audit::append(&registry.context.config, &[row]).map(|()| outcome)
 }
 
 /// After a pre-release comes the version that it led up to.

@@ -61,6 +61,10 @@ impl<'a> Registry<'a> {
         self.call(self.request(Method::GET, path))
     }
 
+    pub fn put<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
+        self.call(self.request(Method::PUT, path).json(body))
+    }
+
     pub fn post<T: DeserializeOwned>(&self, path: &str, body: &impl Serialize) -> Result<T> {
         self.call(self.request(Method::POST, path).json(body))
     }

@@ -60,6 +60,9 @@ pub enum Category {
 pub struct RegistryInfo {
     /// The key that a new namespace's first entry must name.
     pub key: PublicKey,
+    /// Whether people can sign in through an OpenID provider.
+    #[serde(default)]
+    pub sign_in: bool,
 }
 
 /// `GET /v1/whoami`.

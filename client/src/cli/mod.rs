@@ -1,6 +1,8 @@
 //! The command line. Each command parses its arguments, calls one operation, and describes the result.
 
+mod accounts;
 mod author;
+mod export;
 mod install;
 mod login;
 mod namespace;
@@ -8,6 +10,7 @@ mod output;
 mod project;
 mod publish;
 mod review;
+mod reviewing;
 mod scan;
 mod search;
 mod status;
@@ -123,6 +126,23 @@ enum Command {
     Unyank(namespace::Release),
     /// Withdraw a release for good; the next `sync` deactivates it
     Revoke(namespace::Release),
+    /// Review releases and decide waiver requests
+    Review(reviewing::Review),
+    /// Sign a policy, and have the namespace serve it
+    PublishPolicy(export::PublishPolicy),
+    /// Write a namespace as static files, for a mirror or an air gap
+    Export(export::Export),
+    /// Grant and take away roles in a namespace
+    #[command(subcommand)]
+    Member(accounts::Member),
+    /// Make, list and revoke registry tokens
+    #[command(subcommand)]
+    Token(accounts::Token),
+    /// List and change a registry's users, as an admin
+    #[command(subcommand)]
+    User(accounts::User),
+    /// Export a registry's audit trail as JSON lines
+    RegistryAudit(accounts::RegistryAudit),
 }
 
 /// What every command has at hand.
@@ -215,6 +235,13 @@ impl Command {
             Self::Namespace(command) => command.run(shell),
             Self::Key(command) => command.run(shell),
             Self::Publish(command) => command.run(shell),
+            Self::Review(command) => command.run(shell),
+            Self::PublishPolicy(command) => command.run(shell),
+            Self::Export(command) => command.run(shell),
+            Self::Member(command) => command.run(shell),
+            Self::Token(command) => command.run(shell),
+            Self::User(command) => command.run(shell),
+            Self::RegistryAudit(command) => command.run(shell),
             Self::Deprecate(release) => {
                 release.run(shell, "Deprecated", |name, version| Event::Deprecate { name, version })
             }

@@ -58,7 +58,7 @@ pub async fn metrics(registry: App) -> Response {
 }
 
 pub async fn registry_info(registry: App) -> Json<RegistryInfo> {
-    Json(RegistryInfo { key: registry.keys.current() })
+    Json(RegistryInfo { key: registry.keys.current(), sign_in: registry.sign_in_client().is_ok() })
 }
 
 pub async fn whoami(Who(caller): Who) -> Answer<Identity> {
