@@ -2,6 +2,8 @@
 
 mod git;
 mod install;
+mod openid;
+mod organisation;
 mod upstream;
 mod web_sources;
 mod world;

@@ -62,8 +62,10 @@ pub async fn callback(registry: App, headers: HeaderMap, Query(answer): Query<Ca
     Ok(redirect(&registry, &own_page(&registry, &next), &[session, (SIGN_IN_COOKIE, "", 0)]))
 }
 
-pub async fn logout(registry: App, Who(caller): Who) -> Result<Response> {
-    if let Ok(token) = caller.token() {
+pub async fn logout(registry: App, headers: HeaderMap, Who(caller): Who) -> Result<Response> {
+    if let Ok(token) = caller.token()
+        && !headers.contains_key(header::AUTHORIZATION)
+    {
         registry.revoke_token(&caller, &token.id).await?;
     }
     Ok(redirect(&registry, &own_page(&registry, ""), &[(SESSION_COOKIE, "", 0)]))
