@@ -84,7 +84,7 @@ pub struct Approve {
 }
 
 #[derive(Args)]
-struct DecisionFlags {
+pub struct GrantFlags {
     /// Approve without asking; this includes none of the grants below
     #[arg(long, short)]
     yes: bool,
@@ -97,6 +97,12 @@ struct DecisionFlags {
     /// Accept a server that is not a listed runner with an exact version
     #[arg(long)]
     allow_runner: bool,
+}
+
+#[derive(Args)]
+struct DecisionFlags {
+    #[command(flatten)]
+    grants: GrantFlags,
     /// Accept one blocking finding at this digest; may be repeated
     #[arg(long, value_name = "FINDING", requires = "reason")]
     waive: Vec<FindingId>,
@@ -113,7 +119,10 @@ impl Install {
         let project = shell.project(self.scope.scope)?;
         if self.link {
             let [path] = &self.units[..] else { return Err(Error::invalid("`--link` takes one folder")) };
-            return Ok(super::project::changed("Linked", &project.link(path.as_ref(), self.decision.allow_code)?));
+            return Ok(super::project::changed(
+                "Linked",
+                &project.link(path.as_ref(), self.decision.grants.allow_code)?,
+            ));
         }
         let gate = project.gate()?;
         let specs = Error::gather(self.units.iter().map(|text| Spec::parse(text, &gate)))?;
@@ -152,7 +161,7 @@ impl Approve {
         let (project, mut decision) = (shell.project(self.scope.scope)?, self.decision.decision());
         if shell.terminal.can_ask() && !decision.approve {
             let shown = project.awaiting(&self.units)?;
-            let Some(answer) = ask(shell, &Vec::from_iter(&shown), &decision) else { return Err(declined()) };
+            let Some(answer) = show_and_ask(shell, &Vec::from_iter(&shown), &decision) else { return Err(declined()) };
             decision = answer;
             if self.digests.is_empty() {
                 self.digests.extend(shown.iter().map(|unit| unit.digest));
@@ -166,23 +175,26 @@ impl Approve {
     }
 }
 
-impl DecisionFlags {
-    fn decision(&self) -> Decision {
+impl GrantFlags {
+    pub fn decision(&self) -> Decision {
         let grants = [
             (Grant::Code, self.allow_code),
             (Grant::Unsigned, self.allow_unsigned),
             (Grant::Runner, self.allow_runner),
         ];
+        let grants = grants.into_iter().filter_map(|(grant, is_given)| is_given.then_some(grant)).collect();
+        Decision { approve: self.yes, grants, waivers: Vec::new() }
+    }
+}
+
+impl DecisionFlags {
+    fn decision(&self) -> Decision {
         let waiver = |finding: &FindingId| WaiverRequest {
             finding: finding.clone(),
             reason: self.reason.clone().unwrap_or_default(),
             expires: self.expires,
         };
-        Decision {
-            approve: self.yes,
-            grants: grants.into_iter().filter_map(|(grant, is_given)| is_given.then_some(grant)).collect(),
-            waivers: self.waive.iter().map(waiver).collect(),
-        }
+        Decision { waivers: self.waive.iter().map(waiver).collect(), ..self.grants.decision() }
     }
 }
 
@@ -218,7 +230,7 @@ fn settle(shell: &Shell, project: &Project, mut admission: Admission, given: &De
         return Ok(reply(&admission));
     }
     let (names, digests): (Vec<_>, Vec<_>) = waiting.iter().map(|unit| (unit.id.to_string(), unit.digest)).unzip();
-    let Some(decision) = ask(shell, &waiting, &Decision::default()) else {
+    let Some(decision) = show_and_ask(shell, &waiting, &Decision::default()) else {
         return project.reject(&names).and(Err(declined()));
     };
     let approved = project.approve(&names, &digests, &decision)?;
@@ -230,11 +242,15 @@ fn settle(shell: &Shell, project: &Project, mut admission: Admission, given: &De
     Ok(reply(&admission))
 }
 
-/// Each grant is a question of its own. `None` if any answer is no.
-fn ask(shell: &Shell, units: &[&Review], given: &Decision) -> Option<Decision> {
+fn show_and_ask(shell: &Shell, units: &[&Review], given: &Decision) -> Option<Decision> {
     let mut text = Text::default();
     units.iter().for_each(|unit| _ = text.review(unit, Detail::Summary).end());
     shell.terminal.show(&text);
+    ask(shell, units, given)
+}
+
+/// Each grant is a question of its own. `None` if any answer is no.
+pub fn ask(shell: &Shell, units: &[&Review], given: &Decision) -> Option<Decision> {
     let grants: BTreeSet<_> = units.iter().flat_map(|unit| &unit.needs.grants - &given.grants).collect();
     let grant_questions = grants.iter().map(|grant| {
         let names = joined(units.iter().filter(|unit| unit.needs.grants.contains(grant)).map(|unit| &unit.id));
@@ -255,7 +271,7 @@ fn ask(shell: &Shell, units: &[&Review], given: &Decision) -> Option<Decision> {
     })
 }
 
-fn declined() -> Error {
+pub fn declined() -> Error {
     Error::untrusted("not approved")
 }
 

@@ -3,6 +3,7 @@
 mod accounts;
 mod author;
 mod export;
+mod import;
 mod install;
 mod login;
 mod namespace;
@@ -65,6 +66,8 @@ enum Command {
     Search(search::Search),
     /// Verify, scan, pin and render units, all together or not at all
     Install(install::Install),
+    /// Take over the skills and servers that are already here, after showing the plan
+    Import(import::Import),
     /// Approve units that wait
     Approve(install::Approve),
     /// Turn down units that wait
@@ -210,6 +213,7 @@ impl Command {
             Self::Trust(command) => command.run(shell),
             Self::Search(command) => command.run(shell),
             Self::Install(command) => command.run(shell),
+            Self::Import(command) => command.run(shell),
             Self::Approve(command) => command.run(shell),
             Self::Reject(units) => units.run(shell, "Rejected", Project::reject),
             Self::Update(command) => command.run(shell),

@@ -4,6 +4,7 @@
 //! or `quarantined`, and whatever version was approved before stays live.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 use jiff::Timestamp;
 use sealpack_core::log::Status;
@@ -46,6 +47,8 @@ pub struct Admission {
 pub(super) struct Candidate {
     pub checked: Checked,
     pub pin: Pin,
+    /// The user's own folders and settings files whose copy of it is to be set aside.
+    pub replaces: Vec<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -90,7 +93,7 @@ impl Project {
             agents: BTreeSet::new(),
             name_line: name_line.map(str::to_owned),
         };
-        Ok(Candidate { checked, pin })
+        Ok(Candidate { checked, pin, replaces: Vec::new() })
     }
 
     pub(super) fn admit(
@@ -117,7 +120,8 @@ impl Project {
                 .for_each(Proposal::hold);
         }
 
-        let renderer = Renderer::new(self, &state.ledger, &state.manifest, &commit.manifest)?;
+        let mut renderer = Renderer::new(self, &state.ledger, &state.manifest, &commit.manifest)?;
+        renderer.replaced = candidates.iter().map(|new| (&new.pin.id, &new.replaces[..])).collect();
         let plan = |proposal: &Proposal| self.plan(gate, &renderer, state, proposal).map_err(failed(&proposal.pin));
         commit.plans.extend(Error::gather(proposals.iter().map(plan))?.into_iter().flatten());
         let mut notes = renderer.notes.clone();

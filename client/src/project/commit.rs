@@ -20,7 +20,7 @@ use crate::store::Archives;
 use crate::{Error, Result, document};
 
 /// The agents of a project where none is detected: together they cover the two folders that most agents read.
-const DEFAULT_AGENTS: [&str; 2] = ["claude", "codex"];
+pub(super) const DEFAULT_AGENTS: [&str; 2] = ["claude", "codex"];
 
 const GITIGNORE: &str = "/audit.jsonl\n/lock\n/quarantine/\n/set-aside/\n.sealpack-tmp-*\n";
 

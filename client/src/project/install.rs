@@ -1,6 +1,6 @@
 //! The three ways that a unit reaches [`Project::admit`]: newly asked for, as a successor, or from the jail.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use sealpack_core::log::Status;
 use sealpack_core::wire::Category;
@@ -12,7 +12,7 @@ use super::{Admission, Decision, Project};
 use crate::gate::{Checked, Claim, Gate};
 use crate::manifest::{Pin, Source, TrustState};
 use crate::render::Copies;
-use crate::source::{self, Offer, Spec};
+use crate::source::{self, Offer, Spec, Wanted};
 use crate::{Error, Result};
 
 #[derive(Clone, Debug, Default)]
@@ -52,10 +52,10 @@ impl Project {
             check_heads(gate, &state)?;
             let commit = self.begin_with_agents(&state, &agents)?;
             let candidate = |(checked, offer): (Checked, &Offer)| {
-                let Candidate { checked, pin } = self.candidate(checked, request.rename.as_ref())?;
-                let earlier = state.manifest.pins.get(&pin.id).map(|old| &old.agents).filter(|_| agents.is_empty());
+                let new = self.candidate(checked, request.rename.as_ref())?;
+                let earlier = state.manifest.pins.get(&new.pin.id).map(|old| &old.agents).filter(|_| agents.is_empty());
                 let agents = if state.has_manifest { earlier.unwrap_or(&agents).clone() } else { BTreeSet::new() };
-                Ok(Candidate { checked, pin: Pin { agents, ..offer.mark(pin) } })
+                Ok(Candidate { pin: Pin { agents, ..offer.mark(new.pin) }, ..new })
             };
             let candidates = Error::gather(checked.into_iter().zip(&offers).map(candidate))?;
             let batch = if request.dry_run { Batch::DryRun } else { Batch::Together };
@@ -103,8 +103,8 @@ impl Project {
             .hint("review it again"));
         }
         let candidate = |pin: &Pin| {
-            let Candidate { checked, pin: new } = self.follow(pin, self.check_waiting(&gate, pin)?)?;
-            Ok(Candidate { checked, pin: Pin { grants: pin.grants.clone(), waivers: pin.waivers.clone(), ..new } })
+            let new = self.follow(pin, self.check_waiting(&gate, pin)?)?;
+            Ok(Candidate { pin: Pin { grants: pin.grants.clone(), waivers: pin.waivers.clone(), ..new.pin }, ..new })
         };
         let candidates = Error::gather(self.context.each("Checking", &pins, |pin| candidate(pin).map_err(failed(pin))));
         let admitted = candidates.and_then(|candidates| {
@@ -141,7 +141,9 @@ impl Project {
 
     /// What each pin would move to.
     pub(super) fn successors(&self, gate: &Gate, pins: &[&Pin]) -> Result<Vec<Successor>> {
-        let current = source::current(gate, &self.root, pins);
+        let (ids, wanted): (Vec<_>, Vec<_>) =
+            pins.iter().filter_map(|pin| Some((&pin.id, Wanted::of(pin, &self.root)?))).unzip();
+        let current: BTreeMap<_, _> = ids.into_iter().zip(source::current(gate, &self.root, &wanted)).collect();
         let successor = |pin: &&Pin| match current.get(&pin.id) {
             Some(Ok(offer)) => self.successor_at_address(gate, pin, offer),
             Some(Err(error)) if error.category == Category::NotFound => Ok(Successor::Refused(error.clone())),
@@ -196,9 +198,9 @@ impl Project {
 
     /// A candidate that keeps `pin`'s name and settings, and none of its decisions.
     fn follow(&self, pin: &Pin, checked: Checked) -> Result<Candidate> {
-        let Candidate { checked, pin: new } = self.candidate(checked, Some(&pin.id.name))?;
+        let new = self.candidate(checked, Some(&pin.id.name))?;
         let Pin { requirement, upstream, agents, enabled, .. } = pin.clone();
-        Ok(Candidate { checked, pin: Pin { requirement, upstream, agents, enabled, ..new } })
+        Ok(Candidate { pin: Pin { requirement, upstream, agents, enabled, ..new.pin }, ..new })
     }
 
     /// An upload that the gate refuses is kept for audit.

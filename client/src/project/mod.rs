@@ -3,6 +3,7 @@
 mod admit;
 mod commit;
 mod doctor;
+mod import;
 mod inspect;
 mod install;
 mod jail;
@@ -17,6 +18,7 @@ use std::path::{Path, PathBuf};
 
 pub use admit::{Admission, Decision, WaiverRequest};
 pub use doctor::{Diagnosis, Unmanaged};
+pub use import::{Adoption, ImportPlan, ImportRequest, Left};
 pub use inspect::{Comparison, Details, FileInfo, Listed};
 pub use install::InstallRequest;
 pub use lifecycle::{Changed, Collected};

@@ -40,6 +40,8 @@ pub struct Renderer<'a> {
     claims_orphans: bool,
     /// Whether what stands in a unit's way is set aside, and not a conflict.
     pub force: bool,
+    /// The user's own folders and settings files whose copy of a unit is set aside, because it is being imported.
+    pub replaced: BTreeMap<&'a UnitId, &'a [PathBuf]>,
     pub notes: Vec<String>,
 }
 
@@ -123,6 +125,7 @@ impl<'a> Renderer<'a> {
             configs,
             claims_orphans: false,
             force: false,
+            replaced: BTreeMap::new(),
             notes: Vec::new(),
         };
         let mut configs: BTreeSet<_> = ledger.configs().cloned().collect();
@@ -179,8 +182,15 @@ impl<'a> Renderer<'a> {
         self.targets.iter().filter(|target| pin.agents.is_empty() || pin.agents.contains(&target.agent.id))
     }
 
+    fn replaced_by(&self, id: &UnitId) -> impl Iterator<Item = &'a PathBuf> + use<'a> {
+        self.replaced.get(id).copied().unwrap_or_default().iter()
+    }
+
     /// How to treat what is in the place of something wanted, or of nothing. `None` leaves it alone.
     fn displace(&self, found: Found, is_wanted: bool, path: &Path, plan: &mut Plan) -> Option<Found> {
+        if found != Found::Nothing && self.replaced_by(&plan.id).any(|replaced| replaced == path) {
+            return Some(Found::Edited);
+        }
         let mut drift = |kind, detail: &str| plan.note_drift(kind, self.project.shown(path), detail);
         match (found, is_wanted) {
             (Found::Nothing | Found::Foreign, false) => return None,

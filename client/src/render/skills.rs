@@ -42,7 +42,8 @@ fn rewrite(files: &Files, edit: impl Fn(&[u8]) -> Result<String, skill::SkillErr
 
 impl Renderer<'_> {
     pub fn observe(&self, id: &UnitId) -> Result<Copies> {
-        let recorded = self.ledger.units.get(id).into_iter().flat_map(|rendered| rendered.folders.keys().cloned());
+        let recorded = self.ledger.units.get(id).into_iter().flat_map(|rendered| rendered.folders.keys());
+        let recorded = recorded.chain(self.replaced_by(id)).cloned();
         let paths: BTreeSet<_> = self.roots.iter().map(|root| root.join(id.name.as_str())).chain(recorded).collect();
         let present = paths.into_iter().filter(|path| id.kind == Kind::Skill && path.symlink_metadata().is_ok());
         present.map(|path| folder::snapshot(&path).map(|snapshot| (path, snapshot))).collect()

@@ -29,7 +29,7 @@ pub struct Address {
     /// As it is shown and recorded.
     pub(super) origin: String,
     /// A branch, tag or commit.
-    pub(super) reference: Option<String>,
+    pub(crate) reference: Option<String>,
     /// A folder in a repository or archive, or the name of an index's entry.
     pub(super) path: String,
 }
@@ -105,7 +105,7 @@ impl Address {
     }
 
     /// Narrows it to a ref and a path. Neither can then be taken for an option or a refspec.
-    pub(super) fn at(mut self, reference: Option<&str>, path: &str) -> Result<Self> {
+    pub(crate) fn at(mut self, reference: Option<&str>, path: &str) -> Result<Self> {
         self.reference = reference.filter(|text| !text.is_empty()).map(str::to_owned).or(self.reference);
         let is_foreign = |c: char| c.is_control() || c.is_whitespace() || "~^:?*[\\".contains(c);
         if let Some(text) =

@@ -15,7 +15,7 @@ use sealpack_core::{Draft, Files, Limits, Namespace, Unit, UnitName, archive};
 use semver::{Version, VersionReq};
 
 pub use self::address::Address;
-pub use self::remote::{Fetched, current};
+pub use self::remote::{Fetched, Wanted, current};
 use crate::disk::Keep;
 use crate::gate::{Checked, Claim, Gate};
 use crate::manifest::{Pin, Source, Upstream};

@@ -1,6 +1,6 @@
 //! Offers from an [`Address`], and what each pin's address holds now.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use sealpack_core::UnitName;
@@ -11,7 +11,7 @@ use super::git::Commit;
 use super::{Offer, upload, web};
 use crate::folder::{Found, Take};
 use crate::gate::{Claim, Gate};
-use crate::manifest::{Pin, Source, UnitId, Upstream};
+use crate::manifest::{Pin, Source, Upstream};
 use crate::tree::{Tree, inside};
 use crate::{Context, Error, Result};
 
@@ -23,6 +23,12 @@ pub struct Fetched {
     /// Empty for an index or a server.
     pub tree: Tree,
     note: Option<String>,
+}
+
+/// A unit that was once at an address.
+pub struct Wanted {
+    pub name: UnitName,
+    pub address: Address,
 }
 
 impl Address {
@@ -99,32 +105,47 @@ impl Fetched {
         Ok(offer)
     }
 
-    /// The unit in the pin's folder or, where a lock file named only a repository, the one of its name.
-    fn current(&self, gate: &Gate, root: &Path, pin: &Pin, path: &str) -> Result<Offer> {
-        let offer = |found| self.offer(gate, root, found);
-        if let Some(found) = self.found.iter().find(|found| found.within == path) {
-            return offer(found);
-        }
-        let mut inner = self.found.iter().filter(|found| inside(&found.within, path).is_some());
-        let named = inner.find(|found| found.name().is_some_and(|name| name == pin.id.name));
-        offer(named.ok_or_else(|| Error::not_found(format!("{} no longer has it", pin.origin)))?)
+    /// The unit in the wanted folder or, where a lock file named only a repository, the one of that name.
+    fn current(&self, gate: &Gate, root: &Path, Wanted { name, address }: &Wanted) -> Result<Offer> {
+        let exact = self.found.iter().find(|found| found.within == address.path);
+        let mut inner = self.found.iter().filter(|found| inside(&found.within, &address.path).is_some());
+        let found = exact.or_else(|| inner.find(|found| found.name().as_ref() == Some(name)));
+        self.offer(
+            gate,
+            root,
+            found.ok_or_else(|| Error::not_found(format!("{} no longer has it", address.origin(root))))?,
+        )
     }
 }
 
-/// What each pin's address offers now. Pins of one repository and ref share a fetch.
-pub fn current<'a>(gate: &Gate, root: &Path, pins: &[&'a Pin]) -> BTreeMap<&'a UnitId, Result<Offer>> {
-    let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for (pin, upstream) in pins.iter().filter_map(|pin| Some((*pin, pin.upstream.as_ref()?))) {
-        groups.entry((&pin.origin, upstream.reference.as_deref())).or_default().push((pin, &upstream.path));
+impl Wanted {
+    /// `None` if the pin follows no address.
+    pub fn of(pin: &Pin, root: &Path) -> Option<Result<Self>> {
+        let Upstream { reference, path, .. } = pin.upstream.as_ref()?;
+        let address = Address::recorded(&pin.origin, reference.as_deref(), path, root);
+        Some(address.map(|address| Self { name: pin.id.name.clone(), address }))
     }
-    let groups = Vec::from_iter(groups);
-    let offers = gate.context.each("Fetching", &groups, |((origin, reference), pins)| {
-        let paths =
-            Vec::from_iter(std::collections::BTreeSet::from_iter(pins.iter().map(|(_, path)| path.to_string())));
-        let fetched = Address::recorded(origin, *reference, "", root)
-            .and_then(|address| address.fetch_at(gate.context, Some(paths)));
-        let offer = |pin, path: &str| fetched.as_ref().map_err(Error::clone)?.current(gate, root, pin, path);
-        pins.iter().map(|(pin, path)| (&pin.id, offer(pin, path))).collect::<Vec<_>>()
-    });
-    offers.into_iter().flatten().collect()
+
+    fn place(&self) -> Address {
+        Address { path: String::new(), ..self.address.clone() }
+    }
+}
+
+/// What is at each address now, in order. Those of one repository and ref share a fetch.
+pub fn current(gate: &Gate, root: &Path, wanted: &[Result<Wanted>]) -> Vec<Result<Offer>> {
+    let mut paths: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+    wanted
+        .iter()
+        .flatten()
+        .for_each(|wanted| _ = paths.entry(wanted.place()).or_default().insert(wanted.address.path.clone()));
+    let places = Vec::from_iter(paths);
+    let fetch = |(place, paths): &(Address, BTreeSet<String>)| {
+        place.fetch_at(gate.context, Some(paths.iter().cloned().collect()))
+    };
+    let fetched: BTreeMap<_, _> =
+        places.iter().map(|(place, _)| place).zip(gate.context.each("Fetching", &places, fetch)).collect();
+    gate.context.each("Reading", wanted, |wanted| {
+        let wanted = wanted.as_ref().map_err(Error::clone)?;
+        fetched[&wanted.place()].as_ref().map_err(Error::clone)?.current(gate, root, wanted)
+    })
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 use url::{Host, Url};
 
 use super::launch::parse_url;
-use super::{FILE, ServerError, describe};
+use super::{FILE, SCHEMA, ServerError, describe};
 use crate::{EntryPath, File, Files, UnitName};
 
 /// A `server.json` for this URL, named after its host unless `name` is given. The scheme and host are left to the gate.
@@ -20,7 +20,7 @@ pub fn from_endpoint(url: &str, name: Option<&UnitName>) -> Result<Files, Server
     let name = name.cloned().or_else(|| name_from_host(&url));
     let is_sse = url.path().trim_end_matches('/').ends_with("/sse");
     let document = json!({
-        "$schema": "https://static.modelcontextprotocol.io/schemas/2025-12-11/server.schema.json",
+        "$schema": SCHEMA,
         "name": format!("local/{}", name.as_ref().map_or("server", UnitName::as_str)),
         "description": format!("The MCP server at {:.80}", url.host_str().unwrap_or_default()),
         "version": "0.1.0",

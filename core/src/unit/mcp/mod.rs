@@ -5,13 +5,16 @@
 
 mod document;
 mod endpoint;
+mod entry;
 mod input;
 mod launch;
 mod package;
 mod runner;
+mod secret;
 mod text;
 
 pub use endpoint::from_endpoint;
+pub use entry::{Converted, Heading, from_entry};
 pub use launch::{Launch, Local, Remote, Transport};
 pub use text::{Piece, Text, Variable};
 
@@ -22,6 +25,8 @@ use crate::UnitName;
 use crate::scan::Capabilities;
 
 pub const FILE: &str = "server.json";
+
+const SCHEMA: &str = "https://static.modelcontextprotocol.io/schemas/2025-12-11/server.schema.json";
 
 #[derive(Clone, Debug)]
 pub struct Server {

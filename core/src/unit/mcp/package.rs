@@ -12,7 +12,9 @@ use super::{Offer, ServerError, invalid};
 pub fn local(package: &Package, inputs: &Inputs, field: &str) -> Result<Offer, ServerError> {
     let usual = Runner::of(&package.registry_type);
     let hint = package.runtime_hint.as_deref().filter(|hint| !hint.is_empty());
-    let command = hint.or(usual.map(Runner::command));
+    // The type `command` is ours, for a server that is no package: its identifier is the program.
+    let program = (package.registry_type == "command").then_some(package.identifier.as_str());
+    let command = program.or(hint).or(usual.map(Runner::command));
     let runner = usual.filter(|runner| command == Some(runner.command()));
     if package.identifier.is_empty() {
         return Err(invalid(format!("{field}.identifier"), "is empty"));
@@ -20,14 +22,17 @@ pub fn local(package: &Package, inputs: &Inputs, field: &str) -> Result<Offer, S
 
     let mut line = Line { package, inputs, field, runner, args: Vec::new(), env: BTreeMap::new(), irregularity: None };
     line.env = inputs.environment(&package.environment_variables, &format!("{field}.environmentVariables"))?;
-    if runner.is_none() {
+    if let Some(program) = program {
+        line.note(format!("it starts `{program}`, and not one exact package through a listed runner"));
+    } else if runner.is_none() {
         let command = command.unwrap_or_default();
         line.note(format!("`{command}` is not the listed runner for `{}` packages", package.registry_type));
     }
     line.add_words(runner.map_or(&[], Runner::options), field)?;
     line.add_runtime_arguments()?;
     line.add_environment()?;
-    let (spec, registry_host) = line.add_package(usual)?;
+    let (spec, registry_host) =
+        if program.is_some() { (package.identifier.clone(), None) } else { line.add_package(usual)? };
     line.add_package_arguments()?;
 
     if package.transport.name != "stdio" {
