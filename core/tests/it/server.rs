@@ -86,7 +86,7 @@ fn faults_name_their_line_or_field() {
         (package(json!({"environmentVariables": [{"name": "A}${B"}]})), "needs a `name`"),
         (package(json!({"packageArguments": [{"value": "a"}]})), "needs a `type`"),
         (package(json!({"transport": {"type": "sse"}})), "`stdio`"),
-        (package(json!({"registryType": "mcpb"})), "not an npm, pypi, oci or nuget package"),
+        (package(json!({"registryType": "mcpb"})), "not npm, pypi, oci or nuget"),
         (image(json!({"runtimeArguments": [{"type": "named", "name": "-e", "value": "AWS_KEY"}]})), "does not declare"),
     ] {
         refused(&document, reason);

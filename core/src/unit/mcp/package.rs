@@ -39,7 +39,7 @@ pub fn local(package: &Package, inputs: &Inputs, field: &str) -> Result<Offer, S
         return Ok(Err(format!("`{field}` does not use the `stdio` transport, the only one that agents start")));
     }
     let Some(command) = command.filter(|_| package.registry_type != "mcpb") else {
-        return Ok(Err(format!("`{field}` is not an npm, pypi, oci or nuget package")));
+        return Ok(Err(format!("`{field}.registryType` is {:?}, not npm, pypi, oci or nuget", package.registry_type)));
     };
     Ok(Ok(Launch::Local(Local {
         command: Text::literal(command, &format!("{field}.runtimeHint"))?.to_string(),
