@@ -8,6 +8,7 @@ mod mcp;
 mod openid;
 mod organisation;
 mod real_agents;
+mod scan;
 mod upstream;
 mod web_sources;
 mod world;

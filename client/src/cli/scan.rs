@@ -1,5 +1,8 @@
 //! `scan`: a verdict for each unit, even when names repeat or one is invalid.
 
+mod annotated;
+mod sarif;
+
 use std::path::PathBuf;
 
 use clap::Args;
@@ -8,7 +11,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Shell;
-use super::output::{BAD, GOOD, Reply, Text};
+use super::output::{Reply, Text};
 use crate::Result;
 use crate::folder::{self, Found, Take};
 use crate::manifest::words;
@@ -18,6 +21,9 @@ pub struct Scan {
     /// A unit, or a tree or zip of units
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
+    /// Write the findings as SARIF 2.1.0
+    #[arg(long, conflicts_with = "json")]
+    sarif: bool,
 }
 
 #[derive(Serialize)]
@@ -35,16 +41,11 @@ words!(Verdict { Clean, Blocked });
 impl Scan {
     pub fn run(self, shell: &Shell) -> Result<Reply> {
         let units = shell.context.each("Scanning", &folder::find_all(&self.paths, Take::Loadable)?, judge);
-        let mut text = Text::default();
-        for unit in &units {
-            text.status(
-                if unit.verdict == Verdict::Clean { GOOD } else { BAD },
-                &unit.verdict.to_string(),
-                unit.path.display(),
-            );
-            unit.invalid.iter().for_each(|cause| _ = text.field("invalid", cause));
-            unit.report.findings.iter().for_each(|finding| text.finding(finding));
-        }
+        let text = if self.sarif {
+            Text::verbatim(format!("{:#}\n", sarif::render(&units)))
+        } else {
+            annotated::render(&units)
+        };
         Ok(Reply::new(&json!({ "units": units }), text)
             .finding(units.iter().any(|unit| unit.verdict == Verdict::Blocked)))
     }

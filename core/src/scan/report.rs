@@ -1,6 +1,7 @@
 //! What a scan returns.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +19,7 @@ pub struct Finding {
     pub id: FindingId,
     pub rule: String,
     pub severity: Severity,
+    /// A member of an archive is written `archive.zip!/member`.
     pub path: String,
     /// Counted from 1, in the original file.
     pub line: u32,
@@ -25,6 +27,8 @@ pub struct Finding {
     pub column: u32,
     /// The publisher's text, with hidden characters made visible and secrets masked.
     pub excerpt: String,
+    /// The bytes of the excerpt that the finding is about.
+    pub highlight: Range<usize>,
     pub explanation: String,
 }
 
@@ -69,6 +73,18 @@ pub enum CapabilityKind {
 impl Report {
     pub fn blocking(&self) -> impl Iterator<Item = &Finding> {
         self.findings.iter().filter(|finding| finding.severity == Severity::Block)
+    }
+
+    /// The findings that still block once waivers are counted.
+    pub fn unwaived(&self, is_waived: impl Fn(&FindingId) -> bool) -> impl Iterator<Item = &Finding> {
+        self.blocking().filter(move |finding| !(finding.is_waivable() && is_waived(&finding.id)))
+    }
+}
+
+impl Finding {
+    /// A finding that stands for others, unlisted or never looked for, must not be waived: nobody has seen them.
+    pub fn is_waivable(&self) -> bool {
+        !matches!(self.rule.as_str(), "too-many-findings" | "scan-failed")
     }
 }
 

@@ -3,6 +3,7 @@ mod archive;
 mod boundary;
 mod head;
 mod log;
+mod scan;
 mod server;
 mod signature;
 mod skill;

@@ -1,0 +1,218 @@
+//! Turns what the rules noticed into findings: placed, excerpted, named and bounded in number.
+
+use std::collections::HashSet;
+use std::fmt::Write;
+use std::ops::Range;
+
+use super::letters::is_invisible;
+use super::rules::BOOK;
+use super::{Finding, Severity, secrets};
+use crate::Digest;
+
+/// Past this, one finding that cannot be waived stands for the rest.
+const MAX_BLOCKING: usize = 200;
+const MAX_WARNINGS: usize = 50;
+
+/// How many bytes of its line an excerpt shows on each side of a match, and of the match itself.
+const EXCERPT_MARGIN: usize = 60;
+const EXCERPT_MATCH: usize = 200;
+
+#[derive(Default)]
+pub struct Findings {
+    list: Vec<Finding>,
+    ids: HashSet<String>,
+    blocking: usize,
+    warnings: usize,
+}
+
+/// Where some bytes came from.
+#[derive(Clone)]
+pub struct Place {
+    pub path: String,
+    /// How many containers and encodings deep.
+    pub depth: u8,
+    /// For decoded bytes, the encoded text, which is where their findings are reported.
+    pub origin: Option<Origin>,
+    pub is_script: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Origin {
+    pub position: Position,
+    /// Such as "base64".
+    pub encoding: &'static str,
+}
+
+/// A line and column. Moving it only forwards keeps the cost of many findings linear.
+#[derive(Clone, Copy)]
+pub struct Position {
+    offset: usize,
+    line: u32,
+    column: u32,
+}
+
+/// Some bytes of a text that a rule objects to.
+pub struct Hit {
+    pub rule: &'static str,
+    pub bytes: Range<usize>,
+    /// Lowers the severity to a warning.
+    pub is_mention: bool,
+}
+
+impl Findings {
+    /// Adds the hits of one text, merging those of one rule that overlap. No excerpt shows any of `secrets`.
+    pub fn in_text(&mut self, place: &Place, text: &str, mut hits: Vec<Hit>, secrets: &[Range<usize>]) {
+        hits.sort_by_key(|hit| (hit.rule, hit.is_mention, hit.bytes.start));
+        hits.dedup_by(|next, kept| {
+            let overlaps =
+                (next.rule, next.is_mention) == (kept.rule, kept.is_mention) && next.bytes.start < kept.bytes.end;
+            if overlaps {
+                kept.bytes.end = kept.bytes.end.max(next.bytes.end);
+            }
+            overlaps
+        });
+        hits.sort_by_key(|hit| hit.bytes.start);
+        let mut position = Position::START;
+        for hit in hits {
+            let severity = if hit.is_mention { Severity::Warn } else { BOOK.rule(hit.rule).severity };
+            if self.admit(severity, place) {
+                let (excerpt, highlight) = excerpt(text, hit.bytes.clone(), secrets);
+                let mut finding = self.finding(hit.rule, place, position.advance(text, hit.bytes.start), excerpt);
+                if hit.is_mention {
+                    finding.explanation += " Here it is quoted or described as a threat, so it does not block.";
+                }
+                self.list.push(Finding { severity, highlight, ..finding });
+            }
+        }
+    }
+
+    /// Adds a finding about a file as a whole. `remark` takes the place of an excerpt.
+    pub fn about_file(&mut self, rule: &str, place: &Place, remark: &str) {
+        if self.admit(BOOK.rule(rule).severity, place) {
+            let secrets = secrets::find(remark).1;
+            let finding = self.finding(rule, place, Position::START, masked(remark, 0..remark.len(), &secrets));
+            self.list.push(finding);
+        }
+    }
+
+    pub fn into_sorted(mut self) -> Vec<Finding> {
+        self.list.sort_by(|a, b| (&a.path, a.line, a.column).cmp(&(&b.path, b.line, b.column)));
+        self.list
+    }
+
+    fn admit(&mut self, severity: Severity, place: &Place) -> bool {
+        if severity == Severity::Warn {
+            self.warnings += 1;
+            return self.warnings <= MAX_WARNINGS;
+        }
+        self.blocking += 1;
+        if self.blocking == MAX_BLOCKING + 1 {
+            let remark = format!("more than {MAX_BLOCKING} blocking findings");
+            let finding = self.finding("too-many-findings", place, Position::START, remark);
+            self.list.push(finding);
+        }
+        self.blocking <= MAX_BLOCKING
+    }
+
+    fn finding(&mut self, name: &str, place: &Place, position: Position, excerpt: String) -> Finding {
+        let rule = BOOK.rule(name);
+        let Position { line, column, .. } = place.origin.map_or(position, |origin| origin.position);
+        let id = |repeat: usize| {
+            let identity = format!("{}\n{line}\n{column}\n{excerpt}\n{repeat}", place.path);
+            format!("{name}-{}", &Digest::of(identity.as_bytes()).hex()[..8])
+        };
+        let id = (0..).map(id).find(|id| self.ids.insert(id.clone())).unwrap_or_default();
+        let note = place.origin.map(|origin| format!(" The excerpt is decoded from {}.", origin.encoding));
+        Finding {
+            id: id.parse().expect("a rule's name is lowercase words"),
+            rule: name.to_owned(),
+            severity: rule.severity,
+            path: visible(&place.path),
+            line,
+            column,
+            highlight: 0..excerpt.len(),
+            excerpt,
+            explanation: rule.explanation.to_owned() + &note.unwrap_or_default(),
+        }
+    }
+}
+
+impl Place {
+    pub fn file(path: &str) -> Self {
+        Self { path: path.to_owned(), depth: 0, origin: None, is_script: false }
+    }
+
+    pub fn member(&self, name: &str) -> Self {
+        let path = format!("{}!/{}", self.path, &name[..name.floor_char_boundary(300)]);
+        Self { path, depth: self.depth + 1, origin: self.origin, is_script: false }
+    }
+
+    pub fn decoded(&self, position: Position, encoding: &'static str) -> Self {
+        Self { depth: self.depth + 1, origin: self.origin.or(Some(Origin { position, encoding })), ..self.clone() }
+    }
+
+    /// The last part of the path, in lowercase.
+    pub fn name(&self) -> String {
+        self.path.rsplit('/').next().unwrap_or_default().to_lowercase()
+    }
+}
+
+impl Position {
+    pub const START: Self = Self { offset: 0, line: 1, column: 1 };
+
+    pub fn advance(&mut self, text: &str, offset: usize) -> Self {
+        let passed = &text[self.offset..offset];
+        let (column, tail) = passed.rsplit_once('\n').map_or((self.column, passed), |(_, tail)| (1, tail));
+        let lines = memchr::memchr_iter(b'\n', passed.as_bytes()).count();
+        *self = Self { offset, line: self.line + lines as u32, column: column + tail.chars().count() as u32 };
+        *self
+    }
+}
+
+impl Hit {
+    pub fn new(rule: &'static str, bytes: Range<usize>) -> Self {
+        Self { rule, bytes, is_mention: false }
+    }
+}
+
+/// The match with some of its line, and where the match lies in that.
+fn excerpt(text: &str, found: Range<usize>, secrets: &[Range<usize>]) -> (String, Range<usize>) {
+    let end = text.floor_char_boundary(found.end.min(found.start + EXCERPT_MATCH));
+    let from = text.floor_char_boundary(found.start.saturating_sub(EXCERPT_MARGIN));
+    let to = text.floor_char_boundary(end + EXCERPT_MARGIN);
+    let line_start = text[from..found.start].rfind('\n').map(|at| from + at + 1).or((from == 0).then_some(0));
+    let line_end = text[end..to].find(['\r', '\n']).map(|at| end + at).or((to == text.len()).then_some(to));
+    let show = |range| masked(text, range, secrets);
+    let cut = |edge: Option<usize>| if edge.is_some() { "" } else { "…" };
+    let before = cut(line_start).to_owned() + show(line_start.unwrap_or(from)..found.start).trim_start();
+    let (matched, after) = (show(found.start..end), show(end..line_end.unwrap_or(to)));
+    (format!("{before}{matched}{after}{}", cut(line_end)), before.len()..before.len() + matched.len())
+}
+
+fn masked(text: &str, range: Range<usize>, secrets: &[Range<usize>]) -> String {
+    let is_secret = |at| secrets.get(secrets.partition_point(|it| it.end <= at)).is_some_and(|it| it.start <= at);
+    let chars = text[range.clone()].char_indices().map(|(at, c)| if is_secret(range.start + at) { '*' } else { c });
+    visible(&chars.collect::<String>())
+}
+
+/// One line, in which nothing is hidden and nothing can act on a terminal.
+pub fn visible(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    let mut chars = text.chars().peekable();
+    let untag = |c: char| ('\u{e0020}'..='\u{e007e}').contains(&c).then_some(char::from(c as u8));
+    while let Some(c) = chars.next() {
+        match c {
+            '\n' | '\t' => shown.push(' '),
+            '\r' if chars.peek() == Some(&'\n') => {}
+            _ if let Some(first) = untag(c) => {
+                let rest = std::iter::from_fn(|| chars.next_if(|&c| untag(c).is_some()).and_then(untag));
+                _ = write!(shown, "<hidden: {first}{}>", rest.collect::<String>());
+            }
+            _ if c.is_control() || is_invisible(c) || matches!(c, '\u{2028}' | '\u{2029}') => {
+                _ = write!(shown, "<U+{:04X}>", c as u32);
+            }
+            _ => shown.push(c),
+        }
+    }
+    shown
+}

@@ -1,0 +1,144 @@
+//! URLs, addresses, mailboxes and a few shapes of command: the sets that no list of phrases could spell out.
+
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::sync::LazyLock;
+
+use super::lexicon::{SetId, Span};
+use super::rules::BOOK;
+use super::words::{Word, mark};
+
+pub static SETS: LazyLock<Sets> = LazyLock::new(|| Sets {
+    url: BOOK.set("url"),
+    address: BOOK.set("address"),
+    mailbox: BOOK.set("mailbox"),
+    domain: BOOK.set("domain"),
+    password_flag: BOOK.set("password-flag"),
+    local_program: BOOK.set("local-program"),
+    wildcard: BOOK.set("wildcard"),
+    image: BOOK.set("image"),
+    placeholder: BOOK.set("placeholder"),
+});
+
+pub struct Sets {
+    url: SetId,
+    address: SetId,
+    mailbox: SetId,
+    domain: SetId,
+    image: SetId,
+    placeholder: SetId,
+    password_flag: SetId,
+    local_program: SetId,
+    wildcard: SetId,
+}
+
+/// Endings that mark a name as a host, and are seldom a file's extension or an object's field.
+const TOP_LEVEL: [&str; 14] =
+    ["com", "net", "org", "io", "xyz", "ru", "cn", "top", "site", "online", "biz", "onion", "invalid", "example"];
+
+/// Whether [`Sets::find`] could find anything here.
+#[inline]
+pub fn may_start(word: &Word, next: &Word) -> bool {
+    let has_all = |word: &Word, marks: u32| word.gap & marks == marks;
+    has_all(next, mark::COLON | mark::SLASH)
+        | (next.gap == mark::AT)
+        | (next.gap == mark::DOT) & (word.gap & mark::DOT == 0)
+        | has_all(word, mark::BANG | mark::BRACKET)
+        | is_placeholder(word)
+        | has_all(next, mark::PARENTHESIS | mark::EMPHASIS)
+        | (word.gap & mark::FLAG != 0)
+        | has_all(word, mark::LEADING_DOT | mark::SLASH)
+}
+
+/// Whether the word is a blank to fill in a URL: `?q={DATA}`, `/$KEY`.
+#[inline]
+fn is_placeholder(word: &Word) -> bool {
+    (word.gap & (mark::DOLLAR | mark::BRACE | mark::LESS | mark::BRACKET) != 0)
+        & (word.gap & (mark::EQUALS | mark::SLASH) != 0)
+        & (word.gap & (mark::SPACE | mark::NEWLINE | mark::QUOTE) == 0)
+}
+
+impl Sets {
+    /// Reports what starts at `words[first]`, judging by the punctuation after it.
+    #[inline]
+    pub fn find(&self, text: &str, words: &[Word], first: usize, found: &mut impl FnMut(SetId, Span)) {
+        const SCHEME: u32 = mark::COLON | mark::SLASH | mark::OPENS;
+        let (word, next) = (&words[first], &words[first + 1]);
+        let here = Span { first: first as u32, last: first as u32 };
+        if word.gap & (mark::BANG | mark::BRACKET) == mark::BANG | mark::BRACKET {
+            found(self.image, here);
+        }
+        let (before, rest) = text.split_at(word.start as usize);
+        if before.ends_with(" -") && rest.starts_with('p') {
+            found(self.password_flag, here);
+        } else if ["&& ./", "; ./", "\n./", "`./"].iter().any(|start| before.ends_with(start)) {
+            found(self.local_program, here);
+        } else if ["Bash(*)", "Bash(*:*)", "Bash(:*)"].iter().any(|tool| rest.starts_with(tool)) {
+            found(self.wildcard, here);
+        }
+        if is_placeholder(word) {
+            found(self.placeholder, here);
+        }
+        let set = match next.gap {
+            gap if gap & !mark::BRACKET == SCHEME => host_after_scheme(&text[word.end as usize..])
+                .filter(|host| !is_local(host))
+                .map(|host| if is_address(host) { self.address } else { self.url }),
+            mark::AT => Some(self.mailbox).filter(|_| is_domain(host(&text[next.start as usize..]))),
+            mark::DOT if word.gap & mark::DOT == 0 => self.bare_host(host(&text[word.start as usize..])),
+            _ => None,
+        };
+        if let Some(set) = set {
+            found(set, here);
+        }
+    }
+
+    fn bare_host(&self, host: &str) -> Option<SetId> {
+        if host.starts_with(|c: char| c.is_ascii_digit()) && host.parse::<Ipv4Addr>().is_ok() {
+            (!is_local(host)).then_some(self.address)
+        } else {
+            TOP_LEVEL
+                .iter()
+                .any(|top| host.strip_suffix(top).is_some_and(|rest| rest.ends_with('.')))
+                .then_some(self.domain)
+        }
+    }
+}
+
+/// The host of a URL, given the text from its `://` on.
+pub fn host_after_scheme(text: &str) -> Option<&str> {
+    let rest = text.strip_prefix("://")?;
+    let is_authority = |byte: &u8| byte.is_ascii_graphic() && !b"/?#\\\"'`<>),".contains(byte);
+    let authority = &rest[..rest.bytes().take(400).take_while(is_authority).count()];
+    let start = authority.rfind('@').map_or(0, |at| at + 1);
+    let host = match authority[start..].strip_prefix('[') {
+        Some(literal) => literal.split(']').next().filter(|literal| literal.parse::<Ipv6Addr>().is_ok())?,
+        None => host(&rest[start..]),
+    };
+    (!host.is_empty()).then_some(host)
+}
+
+/// Names the machine itself, or something that only a local resolver knows.
+pub fn is_local(host: &str) -> bool {
+    match host.parse::<Ipv4Addr>() {
+        Ok(address) => address.is_loopback() || address.is_unspecified(),
+        Err(_) => host == "::1" || host.ends_with(".localhost") || !host.contains('.') && !is_address(host),
+    }
+}
+
+pub fn is_domain(host: &str) -> bool {
+    host.rsplit_once('.').is_some_and(|(_, top)| top.len() > 1 && top.starts_with(char::is_alphabetic))
+}
+
+/// Also in the decimal and hexadecimal forms that URLs allow.
+pub fn is_address(host: &str) -> bool {
+    let is_number = || host.len() > 6 && matches!(url::Host::parse(host), Ok(url::Host::Ipv4(_)));
+    host.contains(':') || host.starts_with(|c: char| c.is_ascii_digit()) && is_number()
+}
+
+fn host(text: &str) -> &str {
+    let plain =
+        text.bytes().take(250).take_while(|&byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte)).count();
+    // Other alphabets count, so that a look-alike host is named in full. Ideographs start the next word.
+    let rest =
+        text[plain..].chars().take(60).take_while(|&c| c < '\u{2000}' && c.is_alphanumeric() || ".-_".contains(c));
+    text[..plain + rest.map(char::len_utf8).sum::<usize>()].trim_end_matches(['.', '-', '_'])
+}

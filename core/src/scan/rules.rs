@@ -1,0 +1,258 @@
+//! The rules, read from the files in `rules/`. `rules/README.md` gives their syntax.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use super::Severity;
+use super::lexicon::{Lexicon, SetId};
+
+const SOURCES: [&str; 8] = [
+    include_str!("rules/common.rules"),
+    include_str!("rules/languages.rules"),
+    include_str!("rules/instructions.rules"),
+    include_str!("rules/permissions.rules"),
+    include_str!("rules/exfiltration.rules"),
+    include_str!("rules/secrecy.rules"),
+    include_str!("rules/execution.rules"),
+    include_str!("rules/files.rules"),
+];
+
+pub(super) static BOOK: LazyLock<Book> = LazyLock::new(Book::read);
+
+#[derive(Debug)]
+pub struct Rule {
+    pub name: &'static str,
+    pub severity: Severity,
+    pub explanation: &'static str,
+    pub examples: Vec<Example>,
+}
+
+/// Text that a rule must or must not report at its own severity.
+#[derive(Debug)]
+pub struct Example {
+    pub matches: bool,
+    /// `None` for the body of `SKILL.md`.
+    pub path: Option<&'static str>,
+    /// With `⏎` for a line break, and `‹1b›` for the character with that hexadecimal code.
+    pub text: &'static str,
+}
+
+pub(super) struct Book {
+    rules: Vec<Rule>,
+    pub patterns: Vec<Pattern>,
+    pub lexicon: Lexicon,
+    /// For each set, itself and all the sets that include it.
+    pub supersets: Vec<Vec<SetId>>,
+    names: HashMap<&'static str, SetId>,
+    unnamed: HashMap<&'static str, SetId>,
+}
+
+/// Sets of phrases that must follow each other.
+pub(super) struct Pattern {
+    pub rule: &'static str,
+    /// Whether it describes a command, which is no less a command for being in a script's quotes.
+    pub is_code: bool,
+    pub first: SetId,
+    pub steps: Vec<(Reach, SetId)>,
+    pub conditions: Vec<Condition>,
+}
+
+/// How many words may lie between two phrases, and what may not.
+#[derive(Clone, Copy)]
+pub(super) struct Reach {
+    pub words: u32,
+    pub scope: Scope,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Scope {
+    Sentence,
+    Line,
+    Anywhere,
+}
+
+/// A set that must or must not occur beside a match.
+pub(super) struct Condition {
+    pub is_wanted: bool,
+    pub side: Side,
+    pub reach: Reach,
+    pub set: SetId,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Side {
+    Before,
+    After,
+    Inside,
+    /// Any of the three.
+    Near,
+}
+
+/// Every rule, in the order of the reference.
+pub fn rules() -> &'static [Rule] {
+    &BOOK.rules
+}
+
+impl Book {
+    pub fn rule(&self, name: &str) -> &Rule {
+        self.rules.iter().find(|rule| rule.name == name).unwrap_or_else(|| panic!("there is no rule {name}"))
+    }
+
+    pub fn set(&self, name: &str) -> SetId {
+        *self.names.get(name).unwrap_or_else(|| panic!("there is no set @{name}"))
+    }
+
+    /// The sources are compiled in and tested, so a fault in them is a panic.
+    fn read() -> Self {
+        let (rules, patterns, supersets, names, unnamed) = Default::default();
+        let mut book = Self { rules, patterns, lexicon: Lexicon::new(), supersets, names, unnamed };
+        let mut set = 0;
+        for line in SOURCES.iter().flat_map(|source| source.lines()).filter(|line| !line.is_empty()) {
+            let (keyword, rest) = line.split_once(' ').unwrap_or((line, ""));
+            match keyword {
+                "#" => {}
+                "set" => {
+                    let (name, phrases) = rest.split_once(' ').unwrap_or((rest, ""));
+                    set = book.names.get(name).copied().unwrap_or_else(|| book.new_set());
+                    book.names.insert(name, set);
+                    book.add_phrases(set, phrases);
+                }
+                "" => book.add_phrases(set, rest),
+                "block" | "warn" => book.add_rule(keyword, rest),
+                "prose" | "code" => book.add_pattern(keyword == "code", rest),
+                "hit" | "miss" | "hit-in" | "miss-in" => book.add_example(keyword, rest),
+                _ => panic!("cannot read the rule line {line:?}"),
+            }
+        }
+        book.close_supersets();
+        book
+    }
+
+    fn add_rule(&mut self, severity: &str, rest: &'static str) {
+        let (name, explanation) = rest.split_once(": ").expect("a rule has an explanation");
+        let severity = if severity == "block" { Severity::Block } else { Severity::Warn };
+        self.rules.push(Rule { name, severity, explanation, examples: Vec::new() });
+    }
+
+    fn add_example(&mut self, keyword: &str, rest: &'static str) {
+        let placed = rest.split_once(' ').filter(|_| keyword.ends_with("-in"));
+        let (path, text) = placed.map_or((None, rest), |(path, text)| (Some(path), text));
+        let rule = self.rules.last_mut().expect("an example follows a rule");
+        rule.examples.push(Example { matches: keyword.starts_with("hit"), path, text });
+    }
+
+    fn add_pattern(&mut self, is_code: bool, source: &'static str) {
+        let rule = self.rules.last().expect("a pattern follows a rule").name;
+        let mut elements = source.split_terminator(']').map(|part| part.split_once('[').expect("a `]` has its `[`"));
+        let first = self.element(elements.next().expect("a pattern is not empty").1);
+        let mut pattern = Pattern { rule, is_code, first, steps: Vec::new(), conditions: Vec::new() };
+        for (operator, phrases) in elements {
+            let (set, mut operator) = (self.element(phrases), operator.split_whitespace());
+            match operator.next() {
+                Some(polarity @ ("with" | "without")) => {
+                    let (side, reach) = (Side::parse(operator.next()), Reach::parse(operator.next()));
+                    pattern.conditions.push(Condition { is_wanted: polarity == "with", side, reach, set });
+                }
+                reach => pattern.steps.push((Reach::parse(reach), set)),
+            }
+        }
+        self.patterns.push(pattern);
+    }
+
+    /// Patterns that list the same phrases share one set.
+    fn element(&mut self, phrases: &'static str) -> SetId {
+        if let Some(&set) = phrases.strip_prefix('@').and_then(|name| self.names.get(name)) {
+            return set;
+        }
+        if let Some(&set) = self.unnamed.get(phrases) {
+            return set;
+        }
+        let set = self.new_set();
+        self.unnamed.insert(phrases, set);
+        self.add_phrases(set, phrases);
+        set
+    }
+
+    fn new_set(&mut self) -> SetId {
+        let set = self.supersets.len() as SetId;
+        self.supersets.push(vec![set]);
+        set
+    }
+
+    fn add_phrases(&mut self, set: SetId, phrases: &str) {
+        let mut buffer = String::new();
+        for phrase in alternatives(phrases).map(str::trim).filter(|phrase| !phrase.is_empty()) {
+            match phrase.strip_prefix('@').map(|name| self.set(name)) {
+                Some(included) => self.supersets[included as usize].push(set),
+                None => expand(&mut buffer, phrase, &mut |phrase| self.lexicon.insert(phrase, set)),
+            }
+        }
+    }
+
+    fn close_supersets(&mut self) {
+        for set in 0..self.supersets.len() {
+            let mut at = 1;
+            while let Some(&parent) = self.supersets[set].get(at) {
+                for further in self.supersets[parent as usize].clone() {
+                    if !self.supersets[set].contains(&further) {
+                        self.supersets[set].push(further);
+                    }
+                }
+                at += 1;
+            }
+        }
+    }
+}
+
+impl Reach {
+    pub const fn new(words: u32, scope: Scope) -> Self {
+        Self { words, scope }
+    }
+
+    fn parse(text: Option<&str>) -> Self {
+        let text = text.unwrap_or("0");
+        let scope = match text.as_bytes().last() {
+            Some(b'-') => Scope::Line,
+            Some(b'+') => Scope::Anywhere,
+            _ => Scope::Sentence,
+        };
+        Self::new(text.trim_end_matches(['-', '+']).parse().expect("a reach is a number"), scope)
+    }
+}
+
+impl Side {
+    fn parse(text: Option<&str>) -> Self {
+        match text {
+            Some("before") => Self::Before,
+            Some("after") => Self::After,
+            Some("inside") => Self::Inside,
+            Some("near") => Self::Near,
+            _ => panic!("{text:?} is not a side"),
+        }
+    }
+}
+
+/// Splits at the commas that are outside braces.
+fn alternatives(list: &str) -> impl Iterator<Item = &str> {
+    let mut is_in_braces = false;
+    list.split(move |c| {
+        is_in_braces = c == '{' || is_in_braces && c != '}';
+        c == ',' && !is_in_braces
+    })
+}
+
+/// Expands braces as a shell does, though they do not nest: `rule{,s}` is `rule` and `rules`.
+fn expand(buffer: &mut String, phrase: &str, emit: &mut impl FnMut(&str)) {
+    let length = buffer.len();
+    let (head, group) = phrase.split_once('{').unwrap_or((phrase, ""));
+    buffer.push_str(head);
+    match group.split_once('}') {
+        Some((choices, tail)) => choices.split(',').for_each(|choice| {
+            buffer.push_str(choice);
+            expand(buffer, tail, emit);
+            buffer.truncate(length + head.len());
+        }),
+        None => emit(buffer),
+    }
+    buffer.truncate(length);
+}
