@@ -1,6 +1,11 @@
 //! End-to-end tests through the two real binaries. Run them with `cargo test --workspace`, which builds both.
 
 mod configs;
+mod authoring;
+mod crashes;
+mod dishonest;
+mod drift;
+mod forged;
 mod git;
 mod import;
 mod install;
@@ -9,6 +14,11 @@ mod openid;
 mod organisation;
 mod real_agents;
 mod scan;
+mod lifecycle;
+mod policy;
+mod taking_back;
+mod terminal;
+mod uploads;
 mod upstream;
 mod web_sources;
 mod world;

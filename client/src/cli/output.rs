@@ -7,6 +7,8 @@ use std::fmt::{Display, Write as _};
 use std::io::Write as _;
 use std::process::ExitCode;
 
+use anstream::stream::{AsLockedWrite, RawStream};
+use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
 use sealpack_core::visible::visible;
 use sealpack_core::wire::{Category, Envelope};
@@ -66,7 +68,7 @@ impl Reply {
             let envelope = Envelope { ok: self.error.is_none(), data: self.data, error: self.error.map(Into::into) };
             writeln!(std::io::stdout(), "{}", serde_json::json!(envelope))
         } else {
-            let written = anstream::stdout().write_all(self.text.0.as_bytes());
+            let written = self.text.write_to(std::io::stdout());
             let mut messages = Text::default();
             self.notes.iter().for_each(|note| _ = messages.status(WARN, "note:", note));
             self.error.iter().for_each(|error| messages.error(error));
@@ -143,7 +145,15 @@ impl Text {
 
     /// Writes to stderr.
     pub fn print_aside(&self) {
-        let _ = anstream::stderr().write_all(self.0.as_bytes());
+        let _ = self.write_to(std::io::stderr());
+    }
+
+    /// In one write, and without colour unless the stream shows it.
+    fn write_to<S: RawStream + AsLockedWrite>(&self, mut stream: S) -> std::io::Result<()> {
+        match AutoStream::choice(&stream) {
+            ColorChoice::Never => stream.write_all(anstream::adapter::strip_str(&self.0).to_string().as_bytes()),
+            choice => AutoStream::new(stream, choice).write_all(self.0.as_bytes()),
+        }
     }
 
     fn error(&mut self, error: &Error) {
