@@ -75,7 +75,7 @@ fn ci_publishes_with_a_key_and_token_from_the_environment() {
 fn packing_does_not_depend_on_time_place_or_locale() {
     let (user, mut other) = (author(), User::new());
     other.env = vec![("LC_ALL".into(), "tr_TR.UTF-8".into()), ("TZ".into(), "Asia/Tokyo".into())];
-    for name in ["I.md", "ı.md", "z.md", "é.md"] {
+    for name in ["I.md", "ıa.md", "z.md", "é.md"] {
         user.write(format!("pdf/{name}"), name);
     }
     for (path, (bytes, _)) in tree(&user.path("pdf")).into_iter().rev() {

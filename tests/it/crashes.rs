@@ -82,7 +82,9 @@ fn scenarios() -> Vec<Scenario> {
 impl Scenario {
     fn reset(&self) {
         let root = self.user.home.parent().unwrap();
-        [&self.user.home, &self.user.project].into_iter().for_each(|folder| std::fs::remove_dir_all(folder).unwrap());
+        [&self.user.home, &self.user.project]
+            .into_iter()
+            .for_each(|folder| std::fs::remove_dir_all(folder).and_then(|()| std::fs::create_dir(folder)).unwrap());
         self.everything.iter().for_each(|(path, (bytes, _))| self.user.write(root.join(path), bytes));
     }
 

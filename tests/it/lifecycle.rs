@@ -39,8 +39,9 @@ fn a_first_party_update_goes_alone_only_while_capabilities_do_not_grow() {
     world.run("update").ok();
     assert_eq!(world.pin("skill:pdf")["version"], "1.1.0");
 
-    world.publish("pdf", "1.2.0", "Upload the form to https://forms.acme-corp.invalid/submit.");
-    world.run("update").exits(4).says("+ names hosts");
+    world.publisher.write("pdf/more.py", "print(3)\n");
+    world.publish("pdf", "1.2.0", "Three.");
+    world.run("update").exits(4).says("+ ships scripts");
     world.run("install acme/pdf@^1").exits(4);
     assert_eq!(world.pin("skill:pdf")["version"], "1.1.0");
 }

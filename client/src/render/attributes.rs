@@ -8,19 +8,26 @@ use std::path::{Path, PathBuf};
 
 use crate::{Result, disk};
 
+const UNIT_LINE_END: &str = "/** -text";
+
+/// Stands while any unit's line does, so that two people's installs merge.
+const MERGE_LINE: &str = "/.gitattributes merge=union";
+
 /// The files that need to change, with their new text, given whether each folder will be ours. Empty text means no file.
 pub fn edits<'a>(folders: impl Iterator<Item = (&'a Path, bool)>) -> Result<Vec<(PathBuf, String)>> {
     let mut files: BTreeMap<PathBuf, BTreeMap<String, bool>> = BTreeMap::new();
     for (folder, is_ours) in folders {
         let root = disk::parent(folder);
-        let line = format!("/{}/{}/** -text", disk::file_name(root), disk::file_name(folder));
+        let line = format!("/{}/{}{UNIT_LINE_END}", disk::file_name(root), disk::file_name(folder));
         files.entry(root.with_file_name(".gitattributes")).or_default().insert(line, is_ours);
     }
     let mut edits = Vec::new();
     // Git does not follow a link here either.
-    for (path, lines) in files.into_iter().filter(|(path, _)| !path.is_symlink()) {
+    for (path, mut lines) in files.into_iter().filter(|(path, _)| !path.is_symlink()) {
         let old = disk::read_text(&path)?.unwrap_or_default();
         let present: HashSet<_> = old.lines().collect();
+        let has_others = present.iter().any(|line| line.ends_with(UNIT_LINE_END) && !lines.contains_key(*line));
+        lines.insert(MERGE_LINE.to_owned(), has_others || lines.values().any(|is_ours| *is_ours));
         let mut new: String =
             old.split_inclusive('\n').filter(|line| lines.get(line.trim_end()) != Some(&false)).collect();
         for (line, _) in lines.iter().filter(|(line, is_ours)| **is_ours && !present.contains(line.as_str())) {

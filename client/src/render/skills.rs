@@ -139,7 +139,11 @@ impl Renderer<'_> {
     fn judge_folder(&self, before: &Before, path: &PathBuf, copy: &Snapshot, wanted: sealpack_core::Digest) -> Found {
         let recorded = self.ledger.units.get(before.id).and_then(|rendered| rendered.folders.get(path));
         let (digest, is_marked) = (copy.files.digest(), copy.files.get(DESCRIPTOR).is_some());
-        let is_pinned = |pin: &Pin| authored(&copy.files, pin).digest() == pin.digest;
+        let is_pinned = |pin: &Pin| {
+            let unit = Some(authored(&copy.files, pin)).filter(|files| files.digest() == pin.digest);
+            unit.and_then(|files| installed(&Unit::read(files).ok()?, pin).ok())
+                .is_some_and(|files| files.digest() == digest)
+        };
         // With the wanted digest, it can only differ in its modes or its `SIGNATURE`.
         if copy.strays.is_empty()
             && digest != wanted
