@@ -1,7 +1,7 @@
 //! End-to-end tests through the two real binaries. Run them with `cargo test --workspace`, which builds both.
 
-mod configs;
 mod authoring;
+mod configs;
 mod crashes;
 mod dishonest;
 mod drift;
@@ -9,6 +9,7 @@ mod forged;
 mod git;
 mod import;
 mod install;
+mod lifecycle;
 mod mcp;
 mod openid;
 mod organisation;
@@ -16,6 +17,7 @@ mod real_agents;
 mod scan;
 mod lifecycle;
 mod policy;
+mod real_agents;
 mod taking_back;
 mod terminal;
 mod uploads;
