@@ -54,6 +54,7 @@ impl Project {
         let gate = self.gate()?;
         let mut renderer = Renderer::new(self, &state.ledger, &state.manifest, &commit.manifest)?;
         renderer.force = force;
+        renderer.sweep()?;
         let verdicts = self.examine(&gate, &mut renderer, state)?;
         let conflicts = verdicts.iter().flat_map(|verdict| &verdict.plan).map(|plan| {
             plan.check_conflicts()

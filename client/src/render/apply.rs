@@ -1,7 +1,7 @@
 //! Carries plans out in two phases: everything is first written aside, where no agent looks, and then renamed into
 //! place. A full disk or a bad file stops the first phase; a crash in the second leaves each folder and file whole.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -39,8 +39,7 @@ impl<'a> Staging<'a> {
     pub fn prepare(project: &'a Project, plans: &[Plan], undo: &mut Vec<(Config, Undo)>) -> Result<Self> {
         let mut this =
             Self { project, folders: Vec::new(), files: Vec::new(), scratches: BTreeMap::new(), notes: Vec::new() };
-        let places: BTreeSet<_> = plans.iter().flat_map(|plan| &plan.steps).map(Step::workplace).collect();
-        places.into_iter().try_for_each(disk::sweep)?;
+
         this.prepare_configs(plans, undo)?;
         this.prepare_folders(plans)?;
         if project.scope == Scope::Project {
@@ -93,7 +92,8 @@ impl<'a> Staging<'a> {
         let mut writes = Vec::new();
         for step in plans.iter().flat_map(|plan| &plan.steps) {
             let Step::Folder { path, found, new } = step else { continue };
-            let workplace = step.workplace();
+            // Outside the root, which some agents search deeply.
+            let workplace = disk::parent(disk::parent(path));
             if !self.scratches.contains_key(workplace) {
                 self.scratches.insert(workplace.to_owned(), disk::scratch(workplace)?);
             }
@@ -141,16 +141,6 @@ impl<'a> Staging<'a> {
         let staged = text.map(|text| Staged::new(&path, text, keep)).transpose()?;
         self.files.push((path, staged));
         Ok(())
-    }
-}
-
-impl Step {
-    /// Where its next content is written first. For a folder that is outside the root, which some agents search deeply.
-    fn workplace(&self) -> &Path {
-        match self {
-            Self::Folder { path, .. } => disk::parent(disk::parent(path)),
-            Self::Entry { config, .. } => disk::parent(&config.path),
-        }
     }
 }
 

@@ -147,6 +147,12 @@ impl<'a> Renderer<'a> {
         self.targets.iter().map(|target| target.agent).collect()
     }
 
+    /// Deletes what a killed command had written aside.
+    pub fn sweep(&self) -> Result<()> {
+        let paths = self.roots.iter().chain(self.configs.keys().map(|config| &config.path));
+        paths.map(|path| disk::parent(path)).try_for_each(disk::sweep)
+    }
+
     /// The steps that leave `new` rendered, or with `None`, nothing of the unit.
     pub fn plan(&self, before: &Before, new: Option<Approved>) -> Result<Plan> {
         self.compare(before, new.map(|approved| (approved.pin(), approved.unit())))
