@@ -2,7 +2,6 @@
 
 use sealpack_core::Namespace;
 use sealpack_core::wire::{AuditRow, Failure, Role};
-use sqlx::AnyConnection;
 
 use crate::access::{Access, Caller};
 use crate::db::{self, Transaction};
@@ -15,21 +14,22 @@ pub const OPERATOR: &str = "operator";
 pub const MIRROR: &str = "mirror";
 
 pub async fn commit(
-    mut transaction: Transaction,
+    transaction: Transaction,
     actor: &str,
     namespace: Option<&Namespace>,
     action: &str,
     detail: &str,
 ) -> Result<()> {
-    insert(&mut transaction, namespace, [actor, action, detail, ""]).await?;
-    Ok(transaction.commit().await?)
+    commit_row(transaction, namespace, [actor, action, detail, ""]).await
 }
 
-async fn insert(connection: &mut AnyConnection, namespace: Option<&Namespace>, texts: [&str; 4]) -> Result<()> {
+async fn commit_row(mut transaction: Transaction, namespace: Option<&Namespace>, texts: [&str; 4]) -> Result<()> {
+    // This row's lock makes ids commit in order, so that an export which goes on from its last id misses nothing.
+    sqlx::query("UPDATE registry SET id = id").execute(&mut *transaction).await?;
     let sql = "INSERT INTO audit (time, namespace, actor, action, detail, refusal) VALUES ($1, $2, $3, $4, $5, $6)";
     let query = sqlx::query(sql).bind(now() as i64).bind(db::text_or_empty(namespace));
-    texts.into_iter().fold(query, |query, text| query.bind(one_line(text))).execute(connection).await?;
-    Ok(())
+    texts.into_iter().fold(query, |query, text| query.bind(one_line(text))).execute(&mut *transaction).await?;
+    Ok(transaction.commit().await?)
 }
 
 impl Registry {
@@ -42,7 +42,7 @@ impl Registry {
     ) -> Result<()> {
         let category = serde_json::json!(failure.category);
         let texts = [actor, request, &failure.message, category.as_str().unwrap_or_default()];
-        insert(&mut *self.db.write.acquire().await?, namespace, texts).await
+        commit_row(self.db.begin().await?, namespace, texts).await
     }
 
     pub async fn audit_trail(&self, caller: &Caller, after: u64) -> Result<Vec<AuditRow>> {

@@ -19,16 +19,21 @@ use object_store::prefix::PrefixStore;
 use object_store::{GetResult, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
 use sealpack_core::log::Release;
 use sealpack_core::{Digest, Namespace, PublicKey};
+use tokio::sync::OnceCell;
 use url::Url;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 
-pub struct Blobs(Box<dyn ObjectStore>);
+pub struct Blobs {
+    store: Box<dyn ObjectStore>,
+    /// Set once the store has been seen to refuse a second write.
+    conditional: OnceCell<()>,
+}
 
 impl Blobs {
     pub fn folder(path: &std::path::Path) -> anyhow::Result<Self> {
         std::fs::create_dir_all(path).with_context(|| format!("cannot create `{}`", path.display()))?;
-        Ok(Self(Box::new(LocalFileSystem::new_with_prefix(path)?.with_fsync(true))))
+        Ok(Self::over(LocalFileSystem::new_with_prefix(path)?.with_fsync(true)))
     }
 
     /// S3's endpoint, region and credentials come from the usual `AWS_*` variables.
@@ -38,14 +43,18 @@ impl Blobs {
             ("s3", _) => {
                 let retry = RetryConfig { retry_timeout: Duration::from_secs(10), ..RetryConfig::default() };
                 let bucket = AmazonS3Builder::from_env().with_url(url.as_str()).with_retry(retry).build()?;
-                Ok(Self(Box::new(PrefixStore::new(bucket, Path::from_url_path(url.path())?))))
+                Ok(Self::over(PrefixStore::new(bucket, Path::from_url_path(url.path())?)))
             }
             _ => bail!("the blob store's URL must be `s3://BUCKET[/PREFIX]` or `file:///ABSOLUTE/PATH`"),
         }
     }
 
+    fn over(store: impl ObjectStore) -> Self {
+        Self { store: Box::new(store), conditional: OnceCell::new() }
+    }
+
     pub async fn stream(&self, path: &Path) -> Result<Option<GetResult>> {
-        match self.0.get(path).await {
+        match self.store.get(path).await {
             Err(object_store::Error::NotFound { .. }) => Ok(None),
             found => Ok(Some(found?)),
         }
@@ -57,13 +66,24 @@ impl Blobs {
     }
 
     pub async fn put(&self, path: &Path, bytes: Bytes) -> Result<()> {
-        self.0.put(path, bytes.into()).await?;
+        self.store.put(path, bytes.into()).await?;
         Ok(())
     }
 
     /// False if something is there already.
     pub async fn put_if_absent(&self, path: &Path, bytes: Bytes) -> Result<bool> {
-        match self.0.put_opts(path, bytes.into(), PutMode::Create.into()).await {
+        // Some S3 servers ignore the condition, and on those racing replicas would overwrite each other's entries.
+        let probe = || async {
+            let path = Path::from("probe");
+            let overwrites = self.create(&path, "1".into()).await? && self.create(&path, "2".into()).await?;
+            if overwrites { Err(Error::unavailable("blob store", "it ignores `If-None-Match: *`")) } else { Ok(()) }
+        };
+        self.conditional.get_or_try_init(probe).await?;
+        self.create(path, bytes).await
+    }
+
+    async fn create(&self, path: &Path, bytes: Bytes) -> Result<bool> {
+        match self.store.put_opts(path, bytes.into(), PutMode::Create.into()).await {
             Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
             put => Ok(put.map(|_| true)?),
         }
@@ -71,19 +91,19 @@ impl Blobs {
 
     /// Sorted by path.
     pub async fn list(&self, folder: &str) -> Result<Vec<ObjectMeta>> {
-        let mut blobs: Vec<_> = self.0.list(Some(&folder.into())).try_collect().await?;
+        let mut blobs: Vec<_> = self.store.list(Some(&folder.into())).try_collect().await?;
         blobs.sort_by(|a, b| a.location.cmp(&b.location));
         Ok(blobs)
     }
 
     /// The namespaces that have a log here.
     pub async fn namespaces(&self) -> Result<Vec<Namespace>> {
-        let folders = self.0.list_with_delimiter(Some(&"logs".into())).await?.common_prefixes;
+        let folders = self.store.list_with_delimiter(Some(&"logs".into())).await?.common_prefixes;
         Ok(folders.iter().filter_map(|folder| folder.filename()?.parse().ok()).collect())
     }
 
     pub async fn delete(&self, path: &Path) -> Result<()> {
-        Ok(self.0.delete(path).await?)
+        Ok(self.store.delete(path).await?)
     }
 }
 

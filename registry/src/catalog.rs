@@ -1,6 +1,6 @@
 //! Search, over the release that each unit resolves to.
 //!
-//! Each namespace has a shelf in memory, made at the first search and again when its log has grown.
+//! Each namespace has a shelf in memory, made in the background after the start, and again when its log has grown.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -73,6 +73,11 @@ impl Registry {
             }
         }
         Ok(hits.into_iter().cloned().collect())
+    }
+
+    /// Spares the first search the wait. If this fails, that search tries again and reports why.
+    pub async fn warm_catalog(self: Arc<Self>) {
+        _ = self.shelves().await;
     }
 
     async fn shelves(&self) -> Result<Arc<Shelves>> {

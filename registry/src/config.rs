@@ -64,7 +64,7 @@ pub struct Settings {
     #[arg(long, value_name = "COUNT", default_value_t = 600)]
     pub failures_per_minute: u32,
     /// How long a request may take, its upload included
-    #[arg(long, value_name = "SECONDS", default_value_t = 120, value_parser = clap::value_parser!(u64).range(1..86_400))]
+    #[arg(long, value_name = "SECONDS", default_value_t = 300, value_parser = clap::value_parser!(u64).range(1..86_400))]
     pub timeout: u64,
     /// A namespace to mirror, as ANCHOR[,from=URL|DIR][,token-file=FILE]; may be repeated
     #[arg(long, value_name = "ANCHOR", value_delimiter = '\n')]

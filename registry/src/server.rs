@@ -72,7 +72,8 @@ impl Server {
         let (stop, _) = watch::channel(());
         let mirrors =
             app.registry.settings.mirror.iter().map(|upstream| app.registry.clone().keep_mirroring(upstream.clone()));
-        let mirrors: tokio::task::JoinSet<_> = mirrors.collect();
+        let mut background: tokio::task::JoinSet<_> = mirrors.collect();
+        background.spawn(app.registry.clone().warm_catalog());
         loop {
             match tokio::select! { accepted = listener.accept() => accepted, () = &mut shutdown => break } {
                 Ok((stream, peer)) => _ = tokio::spawn(app.clone().accept(stream, peer.ip(), stop.subscribe())),
@@ -82,7 +83,7 @@ impl Server {
                 }
             }
         }
-        drop((listener, mirrors));
+        drop((listener, background));
         stop.send_replace(());
         let drain = async {
             stop.closed().await;

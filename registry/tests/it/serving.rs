@@ -111,3 +111,23 @@ fn the_openapi_document_in_the_docs_is_current() {
     }
     assert!(fs::read_to_string(path).unwrap() == served, "run this test with UPDATE_DOCS=1");
 }
+
+#[test]
+#[ignore = "needs schemathesis: .ci/registry.sh"]
+fn generated_requests_find_no_server_error() {
+    let (stores, admin) = acme();
+    let pdf = skill("acme/pdf@1.0.0", "Fill forms.");
+    admin.publish(&pdf).data();
+    let (token, digest) = (admin.token.as_ref().unwrap(), pdf.digest().hex());
+    let settings = format!(
+        "[parameters]\n'path.ns' = 'acme'\n'path.digest' = '{digest}'\n[headers]\nAuthorization = 'Bearer {token}'"
+    );
+    fs::write(stores.path("schemathesis.toml"), settings).unwrap();
+    let checks = "not_a_server_error,content_type_conformance,response_schema_conformance";
+    // Following links would revoke the token that the run depends on.
+    let flags = ["--checks", checks, "--phases", "examples,coverage,fuzzing", "--max-examples", "20", "--seed", "1"];
+    let mut command = Command::new("schemathesis");
+    command.current_dir(&stores.folder).env("HOME", stores.folder.path());
+    assert!(command.args(["run", &format!("{}/openapi.json", admin.url)]).args(flags).status().unwrap().success());
+    admin.get("/v1/whoami").data();
+}
