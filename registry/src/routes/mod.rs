@@ -60,7 +60,7 @@ fn table() -> Vec<Route> {
         route(&get, "/v1/ns/{ns}/policies/{digest}", policy, "A policy file").serves(TEXT),
         route(&put, "/v1/ns/{ns}/policies/{digest}", put_policy, "Upload a policy, before signing it (owner)").reads(TEXT).gives::<Appended>(),
         route(&get, "/v1/ns/{ns}/units/{name}", unit, "A unit's description and releases").gives::<UnitInfo>(),
-        route(&post, "/v1/ns/{ns}/releases", publish, "Publish a signed archive (publisher)").query::<Waiver>().reads(ZIP).gives::<Published>(),
+        route(&post, "/v1/ns/{ns}/releases", publish, "Publish a signed archive (publisher)").query::<Waiver>().reads(BINARY).gives::<Published>(),
         route(&post, "/v1/ns/{ns}/entries", propose, "Append to the log (the role depends on the event)").takes::<Proposal>().gives::<Appended>(),
         route(&get, "/v1/ns/{ns}/reviews", review_queue, "What waits for a reviewer (publisher or reviewer)").gives::<ReviewQueue>(),
         route(&get, "/v1/ns/{ns}/held/{digest}", held_archive, "An archive that waits for a waiver (reviewer)").serves(ZIP),

@@ -125,7 +125,7 @@ fn generated_requests_find_no_server_error() {
     fs::write(stores.path("schemathesis.toml"), settings).unwrap();
     let checks = "not_a_server_error,content_type_conformance,response_schema_conformance";
     // Following links would revoke the token that the run depends on.
-    let flags = ["--checks", checks, "--phases", "examples,coverage,fuzzing", "--max-examples", "20", "--seed", "1"];
+    let flags = ["--checks", checks, "--phases", "examples,coverage,fuzzing", "--max-examples", "50", "--seed", "1"];
     let mut command = Command::new("schemathesis");
     command.current_dir(&stores.folder).env("HOME", stores.folder.path());
     assert!(command.args(["run", &format!("{}/openapi.json", admin.url)]).args(flags).status().unwrap().success());
