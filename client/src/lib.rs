@@ -18,6 +18,7 @@ pub mod export;
 pub mod folder;
 pub mod gate;
 pub mod http;
+pub mod hub;
 pub mod keyring;
 pub mod manifest;
 pub mod namespace;

@@ -3,6 +3,7 @@
 mod accounts;
 mod author;
 mod export;
+mod hub;
 mod import;
 mod install;
 mod login;
@@ -93,6 +94,8 @@ enum Command {
     Doctor(status::Doctor),
     /// Show or export the record of changes
     Audit(status::Audit),
+    /// Serve the web panel and its API
+    Hub(hub::Hub),
     /// Delete rejected and quarantined files
     Gc(project::Gc),
     /// Turn developer mode on or off
@@ -152,6 +155,7 @@ enum Command {
 struct Shell {
     context: Context,
     terminal: Terminal,
+    json: bool,
 }
 
 #[derive(clap::Args)]
@@ -200,7 +204,7 @@ impl Cli {
         if developer_mode(&context) {
             output::alarm("Developer mode is on: unsigned units are accepted. Turn it off with `sealpack dev off`.");
         }
-        self.command.run(&Shell { context, terminal })
+        self.command.run(&Shell { context, terminal, json: self.json })
     }
 }
 
@@ -226,6 +230,7 @@ impl Command {
             Self::Sync(command) => command.run(shell),
             Self::Doctor(command) => command.run(shell),
             Self::Audit(command) => command.run(shell),
+            Self::Hub(command) => command.run(shell),
             Self::Gc(command) => command.run(shell),
             Self::Dev(command) => command.run(shell),
             Self::Scan(command) => command.run(shell),

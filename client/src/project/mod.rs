@@ -1,6 +1,7 @@
 //! The operations on what is installed in one scope: a project, or the user's home. The CLI and the Hub call these.
 
 mod admit;
+mod catalog;
 mod commit;
 mod doctor;
 mod import;
@@ -17,6 +18,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 pub use admit::{Admission, Decision, WaiverRequest};
+pub use catalog::{Available, Catalog};
 pub use doctor::{Diagnosis, Unmanaged};
 pub use import::{Adoption, ImportPlan, ImportRequest, Left};
 pub use inspect::{Comparison, Details, FileInfo, Listed};

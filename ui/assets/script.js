@@ -1,0 +1,184 @@
+// What pages cannot do with links and forms alone. Markup asks for each behaviour with a `data-` attribute.
+
+/** @typedef {{ id: string, outcome?: string }} Unit */
+/** @typedef {{ units?: Unit[], notes?: string[] }} Data */
+/** @typedef {{ data?: Data, error?: { message: string, hint?: string } }} Envelope */
+
+const toast = /** @type {HTMLElement} */ (document.getElementById("toast"));
+
+/** @type {{ createHTML(text: string): string }} Only our own server's fragments ever become markup. */
+const fragments = Reflect.get(window, "trustedTypes")?.createPolicy("fragment", { createHTML: String }) ?? {
+  createHTML: String,
+};
+
+/**
+ * @param {"good" | "bad" | "busy"} tone
+ * @param {(string | undefined)[]} messages
+ */
+function say(tone, ...messages) {
+  const lines = messages.flatMap((message) => {
+    if (!message) return [];
+    const line = document.createElement("p");
+    const parts = (message[0].toUpperCase() + message.slice(1)).split("`");
+    const code = (/** @type {string} */ textContent) => Object.assign(document.createElement("code"), { textContent });
+    line.append(...parts.map((part, index) => (index % 2 ? code(part) : part)));
+    return [line];
+  });
+  const close = Object.assign(document.createElement("button"), { textContent: "×", ariaLabel: "Dismiss" });
+  close.onclick = () => toast.replaceChildren();
+  toast.className = tone;
+  toast.replaceChildren(...lines, close);
+  if (tone === "good" && lines.length === 1) setTimeout(() => close.isConnected && close.click(), 5000);
+}
+
+/**
+ * Calls the API for a form, then shows the unit that waits for a decision, or else the next page.
+ * @param {HTMLFormElement} form
+ * @param {BodyInit} body
+ */
+async function send(form, body) {
+  const { api = "", method = "POST", done, next, review } = form.dataset;
+  if (form.ariaBusy) return;
+  form.ariaBusy = "true";
+  say("busy", "Working…");
+  try {
+    const headers = { Authorization: `Bearer ${localStorage.getItem("token")}` };
+    /** @type {Envelope} */
+    const { data, error } = await (await fetch(api, { method, headers, body })).json();
+    const waiting = data?.units?.filter((unit) => ["waiting", "quarantined"].includes(unit.outcome ?? "")) ?? [];
+    const needsReview = review && waiting.length > 0;
+    if (error && !needsReview) return say("bad", error.message, error.hint);
+    const messages = [needsReview ? "Scanned. Nothing reaches an agent until you approve it." : done, ...(data?.notes ?? [])];
+    sessionStorage.setItem("after", JSON.stringify({ messages, focus: form.querySelector("button")?.id }));
+    const target = needsReview && waiting.length === 1 ? `${review}?unit=${encodeURIComponent(waiting[0].id)}` : next;
+    if (target) location.assign(target);
+    else location.reload();
+  } catch {
+    say("bad", "The Hub did not answer.", "Check that `sealpack hub` is still running, and try again.");
+  } finally {
+    form.ariaBusy = null;
+  }
+}
+
+/**
+ * The filled fields as JSON, with each name's ticked boxes as a list.
+ * @param {HTMLFormElement} form
+ */
+function fields(form) {
+  const data = new FormData(form);
+  const filled = [...form.querySelectorAll("input")].filter(({ name }) => data.get(name));
+  const value = (/** @type {HTMLInputElement} */ { name, type }) => (type === "checkbox" ? data.getAll(name) : data.get(name));
+  return JSON.stringify(Object.fromEntries(filled.map((input) => [input.name, value(input)])));
+}
+
+/**
+ * @param {HTMLFormElement} form
+ * @param {[string, File][]} files Each with its path.
+ */
+function upload(form, files) {
+  const body = new FormData();
+  files.forEach(([path, file]) => body.append("file", file, path));
+  return send(form, body);
+}
+
+/**
+ * @param {FileSystemEntry} entry
+ * @returns {Promise<[string, File][]>}
+ */
+async function filesIn(entry) {
+  if (entry.isFile) {
+    const file = await new Promise((resolve, reject) => /** @type {FileSystemFileEntry} */ (entry).file(resolve, reject));
+    return [[entry.fullPath.slice(1), file]];
+  }
+  const reader = /** @type {FileSystemDirectoryEntry} */ (entry).createReader();
+  const files = [];
+  // A folder is read in batches, and the last is empty.
+  for (;;) {
+    /** @type {FileSystemEntry[]} */
+    const batch = await new Promise((resolve, reject) => reader.readEntries(resolve, reject));
+    if (batch.length === 0) return files;
+    files.push(...(await Promise.all(batch.map(filesIn))).flat());
+  }
+}
+
+/** @param {HTMLFormElement} form */
+function acceptFiles(form) {
+  form.onchange = ({ target }) => {
+    const input = /** @type {HTMLInputElement} */ (target);
+    upload(form, [...(input.files ?? [])].map((file) => [file.webkitRelativePath || file.name, file]));
+    form.reset();
+  };
+  document.ondragover = (event) => {
+    event.preventDefault();
+    form.classList.add("over");
+  };
+  document.ondragleave = () => form.classList.remove("over");
+  document.ondrop = async (event) => {
+    event.preventDefault();
+    form.classList.remove("over");
+    const read = [...(event.dataTransfer?.items ?? [])].map((item) => {
+      const [entry, file] = [item.webkitGetAsEntry(), item.getAsFile()];
+      return entry ? filesIn(entry) : /** @type {[string, File][]} */ (file ? [[file.name, file]] : []);
+    });
+    await Promise.all(read).then(
+      (files) => upload(form, files.flat()),
+      () => say("bad", "The browser could not read that.", "Zip the folder, and drop the zip."),
+    );
+  };
+}
+
+/**
+ * Fetches the slow part of a page. Each element of the answer replaces the one that has its id.
+ * @param {HTMLElement} placeholder
+ */
+async function load(placeholder) {
+  try {
+    const response = await fetch(placeholder.dataset.load ?? "");
+    if (!response.ok) throw new Error(response.statusText);
+    const template = document.createElement("template");
+    template.innerHTML = fragments.createHTML(await response.text());
+    [...template.content.children].forEach((part) => document.getElementById(part.id)?.replaceWith(part));
+  } catch {
+    placeholder.className = "notice warn";
+    placeholder.textContent = "This could not be loaded. Reload the page to try again.";
+  }
+}
+
+document.addEventListener("submit", (event) => {
+  const form = /** @type {HTMLFormElement} */ (event.target);
+  if (form.dataset.confirm && !confirm(form.dataset.confirm)) return event.preventDefault();
+  if (!form.dataset.api) return;
+  event.preventDefault();
+  send(form, fields(form));
+});
+
+for (const button of document.querySelectorAll("button[data-copy]")) {
+  button.addEventListener("click", async () => {
+    try {
+      await navigator.clipboard.writeText(button.getAttribute("data-copy") ?? "");
+      say("good", "Copied.");
+    } catch {
+      // Browsers keep the clipboard from pages that are not served over HTTPS.
+      getSelection()?.selectAllChildren(button.previousElementSibling ?? button);
+      say("good", "Selected. Copy it with the keyboard.");
+    }
+  });
+}
+
+document.querySelectorAll("form").forEach((form) => form.classList.contains("drop") && acceptFiles(form));
+document.querySelectorAll("p").forEach((placeholder) => placeholder.dataset.load && load(placeholder));
+
+// Cookies reach every port of a host, so the token that may change things is kept where only this origin can read it.
+const address = new URL(location.href);
+if (address.searchParams.has("token")) {
+  if (!document.getElementById("sign-in")) localStorage.setItem("token", address.searchParams.get("token") ?? "");
+  address.searchParams.delete("token");
+  history.replaceState(null, "", address);
+}
+
+const after = JSON.parse(sessionStorage.getItem("after") ?? "null");
+sessionStorage.removeItem("after");
+if (after) {
+  say("good", ...after.messages);
+  document.getElementById(after.focus)?.focus();
+}

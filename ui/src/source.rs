@@ -1,0 +1,98 @@
+//! A publisher's text line by line: a file, the lines round a finding, or a diff.
+
+use maud::{Markup, html};
+use sealpack_core::File;
+use sealpack_core::diff::{FileChange, FileDiff};
+use sealpack_core::scan::Finding;
+
+use crate::{Link, Shown, Tone, badge, notice, pager};
+
+/// How much of a file, or of a diff, one page holds.
+pub const PAGE_BYTES: usize = 128 << 10;
+
+/// How many characters of a long line to show on either side of a finding.
+const REACH: usize = 240;
+
+/// One page of a file, counted from 1, with the lines of `findings` marked.
+pub fn file(file: &File, findings: &[&Finding], page: usize, link: &Link) -> Markup {
+    let bytes = file.bytes();
+    if bytes.is_empty() {
+        return notice(Tone::Plain, "this file is empty");
+    } else if bytes.contains(&0) && str::from_utf8(bytes).is_err() {
+        return notice(Tone::Plain, &format!("this file is not text; its hash is `{}`", file.sha256()));
+    }
+    let text = String::from_utf8_lossy(bytes);
+    let starts: Vec<_> = std::iter::successors(Some(0), |start| next_page(&text, *start)).collect();
+    let page = page.clamp(1, starts.len());
+    let (start, end) = (starts[page - 1], starts.get(page).copied().unwrap_or(text.len()));
+    let first = text[..start].matches('\n').count() + 1;
+    let flagged: std::collections::BTreeSet<_> = findings.iter().map(|finding| finding.line as usize).collect();
+    html! {
+        .source {
+            @for (line, number) in text[start..end].lines().zip(first..) {
+                div.flagged[flagged.contains(&number)] id={ "L" (number) } data-line=(number) { span { (Shown(line)) } }
+            }
+        }
+        (pager(page, starts.len(), link))
+    }
+}
+
+/// Pages break after a line where they can.
+fn next_page(text: &str, start: usize) -> Option<usize> {
+    let end = text.floor_char_boundary(start + PAGE_BYTES);
+    (end < text.len()).then(|| text[start..end].rfind('\n').map_or(end, |last| start + last + 1))
+}
+
+/// A finding's line between its neighbours, or its excerpt if it is not in a line of text.
+pub fn around(finding: &Finding, file: Option<&File>) -> Markup {
+    let text = file.and_then(|file| str::from_utf8(file.bytes()).ok()).unwrap_or_default();
+    let line = finding.line as usize;
+    let near: Vec<_> = text.lines().zip(1..).take(line + 1).skip(line.saturating_sub(2)).collect();
+    html! {
+        .source {
+            @for (text, number) in &near {
+                @let skipped = if *number == line { (finding.column as usize).saturating_sub(REACH) } else { 0 };
+                @let part: String = text.chars().skip(skipped).take(2 * REACH).collect();
+                div.flagged[*number == line] data-line=(number) {
+                    span { @if skipped > 0 { "…" } (Shown(&part)) @if !text.ends_with(&part) { "…" } }
+                }
+            }
+            @if near.is_empty() { div.flagged { span { (Shown(&finding.excerpt)) } } }
+        }
+    }
+}
+
+/// Every file that differs is named. Hunks are shown while the page has room.
+pub fn diffs(files: &[FileDiff]) -> Markup {
+    let mut room = 2 * PAGE_BYTES;
+    let mut fits = |hunks: &str| room.checked_sub(hunks.len()).map(|left| room = left).is_some();
+    html! {
+        @for file in files {
+            @let tone = match file.change { FileChange::Added => Tone::Good, FileChange::Removed => Tone::Bad, _ => Tone::Plain };
+            details.panel open {
+                summary { code { (Shown(file.path.as_str())) } (badge(tone, file.change.as_str())) }
+                @match &file.hunks {
+                    Some(text) if fits(text) => (hunks(text)),
+                    Some(_) => (notice(Tone::Warn, "this change is too long to show here; read the whole file")),
+                    None if file.change == FileChange::Mode => {},
+                    None => (notice(Tone::Plain, "there is no text to compare")),
+                }
+            }
+        }
+    }
+}
+
+fn hunks(text: &str) -> Markup {
+    html! {
+        .source.diff {
+            @for line in text.lines() {
+                @match line.split_at_checked(1) {
+                    Some(("+", rest)) => div.added data-line="+" { ins { (Shown(rest)) } },
+                    Some(("-", rest)) => div.removed data-line="−" { del { (Shown(rest)) } },
+                    Some((" ", rest)) => div { span { (Shown(rest)) } },
+                    _ => div.hunk { span { (Shown(line)) } },
+                }
+            }
+        }
+    }
+}
