@@ -1,4 +1,4 @@
-//! Reads an upload into memory: a zip as the whole body, or a form that holds one zip or the files of a folder.
+//! Reads an upload into memory: an archive as the whole body, or a form that holds one archive or the files of a folder.
 
 use std::path::Path;
 
@@ -6,11 +6,12 @@ use axum::extract::Request;
 use axum::http::header;
 use bytes::Bytes;
 use multer::{Constraints, Multipart, SizeLimit};
-use sealpack_core::{File, Files, Limits, archive};
+use sealpack_core::{File, Files, Limits};
 
-use crate::folder::{self, Take};
+use crate::folder::Take;
 use crate::gate::Gate;
 use crate::source::{Offer, upload};
+use crate::tree::Tree;
 use crate::{Error, Result};
 
 /// Each file with the path that the sender gave it.
@@ -36,19 +37,18 @@ impl Upload {
     }
 
     pub fn offers(&self, gate: &Gate) -> Result<Vec<Offer>> {
-        let (name, files) = match &self.0[..] {
-            [(name, bytes)] if bytes.starts_with(b"PK") => {
-                let files = archive::read(bytes, &Limits::default());
-                (name.as_str(), files.map_err(|cause| Error::invalid(format!("cannot read `{name}`")).cause(cause))?)
+        let (name, tree) = match &self.0[..] {
+            [(name, bytes)] if bytes.starts_with(b"PK") || bytes.starts_with(b"\x1f\x8b") => {
+                (name.as_str(), Tree::unpack(name, bytes).map_err(|error| error.during(format!("cannot read `{name}`")))?)
             }
-            _ => ("upload", self.loose_files()?),
+            _ => ("upload", Tree::of("upload", &self.loose_files()?)),
         };
-        let found = folder::find_in_files(Path::new(name), &files, Take::Authored);
+        let found = tree.find(Path::new(name), "", Take::Authored);
         if found.is_empty() {
             return Err(Error::invalid("there is no unit in the upload")
                 .hint("send a folder or a zip that holds a `SKILL.md` or a `server.json`"));
         }
-        Error::gather(found.iter().map(|found| upload::offer(gate, found)))
+        upload::chosen(gate, &found, &[], |found| upload::offer(gate, found))
     }
 
     /// Browsers send no modes, so a script is executable if it starts with `#!`.
