@@ -27,6 +27,7 @@ mod reviews;
 mod routes;
 mod server;
 mod signin;
+mod site;
 
 pub mod cli;
 pub mod config;
@@ -52,6 +53,7 @@ struct Registry {
     logs: logs::Logs,
     files: reads::Cache,
     catalog: catalog::Catalog,
+    site: site::Store,
     writes: rate::Limiter,
     failures: rate::Limiter,
     /// Bounds how many archives are inflated at once.
@@ -78,6 +80,7 @@ impl Registry {
             logs: logs::Logs::new(settings.cache_mib << 19),
             files: reads::Cache::new(settings.cache_mib << 19),
             catalog: catalog::Catalog::default(),
+            site: site::Store::new(settings.cache_mib << 19),
             writes: rate::Limiter::new(settings.writes_per_minute),
             failures: rate::Limiter::new(settings.failures_per_minute),
             gates: Semaphore::new(std::thread::available_parallelism()?.get()),

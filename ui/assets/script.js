@@ -1,7 +1,7 @@
 // What pages cannot do with links and forms alone. Markup asks for each behaviour with a `data-` attribute.
 
 /** @typedef {{ id: string, outcome?: string }} Unit */
-/** @typedef {{ units?: Unit[], notes?: string[] }} Data */
+/** @typedef {{ units?: Unit[], notes?: string[], token?: string }} Data */
 /** @typedef {{ data?: Data, error?: { message: string, hint?: string } }} Envelope */
 
 const toast = /** @type {HTMLElement} */ (document.getElementById("toast"));
@@ -42,33 +42,37 @@ async function send(form, body) {
   form.ariaBusy = "true";
   say("busy", "Working…");
   try {
-    const headers = { Authorization: `Bearer ${localStorage.getItem("token")}` };
+    // The Hub wants its token; the registry goes by its cookie.
+    const token = localStorage.getItem("token");
+    const headers = token ? { Authorization: `Bearer ${token}` } : undefined;
     /** @type {Envelope} */
     const { data, error } = await (await fetch(api, { method, headers, body })).json();
     const waiting = data?.units?.filter((unit) => ["waiting", "quarantined"].includes(unit.outcome ?? "")) ?? [];
     const needsReview = review && waiting.length > 0;
     if (error && !needsReview) return say("bad", error.message, error.hint);
     const messages = [needsReview ? "Scanned. Nothing reaches an agent until you approve it." : done, ...(data?.notes ?? [])];
-    sessionStorage.setItem("after", JSON.stringify({ messages, focus: form.querySelector("button")?.id }));
+    sessionStorage.setItem("after", JSON.stringify({ messages, issued: data?.token, focus: form.querySelector("button")?.id }));
     const target = needsReview && waiting.length === 1 ? `${review}?unit=${encodeURIComponent(waiting[0].id)}` : next;
     if (target) location.assign(target);
     else location.reload();
   } catch {
-    say("bad", "The Hub did not answer.", "Check that `sealpack hub` is still running, and try again.");
+    say("bad", "The server did not answer.", "Check that it is still running, and try again.");
   } finally {
     form.ariaBusy = null;
   }
 }
 
 /**
- * The filled fields as JSON, with each name's ticked boxes as a list.
+ * The filled fields as a JSON object. A name's ticked boxes make a list, and a `data-json` field holds JSON.
  * @param {HTMLFormElement} form
  */
 function fields(form) {
-  const data = new FormData(form);
-  const filled = [...form.querySelectorAll("input")].filter(({ name }) => data.get(name));
-  const value = (/** @type {HTMLInputElement} */ { name, type }) => (type === "checkbox" ? data.getAll(name) : data.get(name));
-  return JSON.stringify(Object.fromEntries(filled.map((input) => [input.name, value(input)])));
+  const controls = [...form.querySelectorAll("input"), ...form.querySelectorAll("select")];
+  const entries = controls.map(({ name, type, value, dataset }) => {
+    if (type === "checkbox") return [name, new FormData(form).getAll(name)];
+    return [name, "json" in dataset ? JSON.parse(value) : value.trim() || undefined];
+  });
+  return JSON.stringify(Object.fromEntries(entries));
 }
 
 /**
@@ -171,7 +175,8 @@ document.querySelectorAll("p").forEach((placeholder) => placeholder.dataset.load
 // Cookies reach every port of a host, so the token that may change things is kept where only this origin can read it.
 const address = new URL(location.href);
 if (address.searchParams.has("token")) {
-  if (!document.getElementById("sign-in")) localStorage.setItem("token", address.searchParams.get("token") ?? "");
+  const isAccepted = document.querySelector("main[data-takes-token]");
+  if (isAccepted) localStorage.setItem("token", address.searchParams.get("token") ?? "");
   address.searchParams.delete("token");
   history.replaceState(null, "", address);
 }
@@ -181,4 +186,9 @@ sessionStorage.removeItem("after");
 if (after) {
   say("good", ...after.messages);
   document.getElementById(after.focus)?.focus();
+}
+if (after?.issued) {
+  document.getElementById("issued")?.removeAttribute("hidden");
+  document.querySelector("#issued code")?.append(after.issued);
+  document.querySelector("#issued button")?.setAttribute("data-copy", after.issued);
 }

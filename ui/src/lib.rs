@@ -11,7 +11,7 @@ mod source;
 mod unit;
 
 pub use link::Link;
-pub use page::{Page, asset, fragment, inert};
+pub use page::{Page, asset, fragment};
 pub use parts::*;
 pub use source::diffs;
 pub use unit::{Changes, Reading, Slots, UnitView};

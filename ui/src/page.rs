@@ -37,6 +37,8 @@ pub struct Page {
     pub corner: Markup,
     /// A red banner above everything.
     pub alarm: Option<Markup>,
+    /// Whether the script should keep the address's `token`, which the server has then accepted.
+    pub takes_token: bool,
     pub main: Markup,
 }
 
@@ -68,7 +70,7 @@ impl IntoResponse for Page {
                             .corner { (self.corner) }
                         }
                     }
-                    main #main tabindex="-1" { (self.main) }
+                    main #main tabindex="-1" data-takes-token[self.takes_token] { (self.main) }
                     #toast role="status" {}
                 }
             }

@@ -50,7 +50,7 @@ pub fn sentence(message: &str) -> Markup {
         @for (index, part) in message.split('`').enumerate() {
             @if index % 2 == 1 { code { (Shown(part)) } } @else { (Shown(part)) }
         }
-        @if !message.ends_with(['.', '?']) { "." }
+        @if !message.ends_with(['.', '?', ':']) { "." }
     }
 }
 
@@ -107,7 +107,8 @@ pub fn empty(title: &str, advice: Markup) -> Markup {
     html! { .empty { h2 { (title) } (advice) } }
 }
 
-pub fn failure(failure: &Failure) -> Markup {
+/// `actions` go beside the way back.
+pub fn failure(failure: &Failure, actions: Markup) -> Markup {
     let title = match failure.category {
         Category::NotFound => "Not found",
         Category::Unauthorized => "Sign in first",
@@ -120,13 +121,13 @@ pub fn failure(failure: &Failure) -> Markup {
             h1 { (title) }
             p { (sentence(&failure.message)) }
             @if let Some(hint) = &failure.hint { p { (sentence(hint)) } }
-            a.button href="/" { "Back to the start" }
+            .actions { a.button href="/" { "Back to the start" } (actions) }
         }
     }
 }
 
 pub fn table(columns: &[&str], rows: Markup) -> Markup {
-    html! { table.rows { thead { tr { @for column in columns { th scope="col" { (column) } } } } tbody { (rows) } } }
+    html! { table.rows { thead { tr { @for column in columns { th.end[*column == "Actions"] scope="col" { (column) } } } } tbody { (rows) } } }
 }
 
 /// `filters` go between the field and its button.

@@ -2,15 +2,17 @@
 
 use std::cmp::Reverse;
 
+use axum::response::Response;
 use maud::{Markup, html};
 use sealpack_core::diff::FileDiff;
 use sealpack_core::name::FindingId;
 use sealpack_core::scan::{Capabilities, Finding, Severity};
 use sealpack_core::unit::frontmatter::Frontmatter;
-use sealpack_core::{Digest, File, Files, Kind, Signer};
+use sealpack_core::{Digest, File, Files, Kind, Signer, boundary};
 use semver::Version;
 use serde::Deserialize;
 
+use crate::page::inert;
 use crate::{Link, Shown, Tone, badge, count, kind_icon, markdown, notice, sentence, source};
 
 pub struct UnitView<'a> {
@@ -61,6 +63,13 @@ pub struct Slots {
     pub aside: Markup,
 }
 
+impl Reading {
+    /// The file's bytes as inert text, if that is what was asked for.
+    pub fn raw_file(&self, files: &Files) -> Option<Response> {
+        Some(inert(files.get(self.file.as_ref().filter(|_| self.raw)?)?.bytes()))
+    }
+}
+
 impl UnitView<'_> {
     /// Findings past this many are counted, not shown. Those that block come first.
     pub const MAX_FINDINGS: usize = 100;
@@ -74,16 +83,18 @@ impl UnitView<'_> {
                     p { (Shown(self.description)) }
                 }
             }
-            dl.facts {
-                div {
-                    dt { "Signed by" }
-                    dd { @match self.signer { Some(signer) => b { (signer.id) }, None => (badge(Tone::Bad, "no one")) } }
+            .facts {
+                dl {
+                    div {
+                        dt { "Signed by" }
+                        dd { @match self.signer { Some(signer) => b { (signer.id) }, None => (badge(Tone::Bad, "no one")) } }
+                    }
+                    (slots.facts)
                 }
-                (slots.facts)
-                @if let Some(signer) = self.signer {
-                    div.wide { dt { "Key fingerprint" } dd { code { (signer.key.fingerprint()) } } }
+                dl.hashes {
+                    @if let Some(signer) = self.signer { dt { "Key fingerprint" } dd { code { (signer.key.fingerprint()) } } }
+                    dt { "Digest" } dd { code { (self.digest) } }
                 }
-                div.wide { dt { "Digest" } dd { code { (self.digest) } } }
             }
             .columns {
                 div {
@@ -94,6 +105,7 @@ impl UnitView<'_> {
                         (slots.lead)
                         (self.scan())
                         @if let Some(changes) = &self.changes { (self.changed(changes)) }
+                        @if self.files.get(boundary::FILE).is_some() { (self.file(boundary::FILE, 1)) }
                         (self.main_file())
                     }
                 }
@@ -202,7 +214,8 @@ impl UnitView<'_> {
                 .list {
                     @for (path, file) in self.files.iter() {
                         a href=(self.link.with("file", path)) aria-current=[(open == Some(path.as_str())).then_some("page")] {
-                            code { (Shown(path.as_str())) } small { (size(file.bytes().len())) }
+                            code { @for part in path.as_str().split_inclusive(['/', '_']) { (Shown(part)) wbr; } }
+                            small { (size(file.bytes().len())) }
                         }
                     }
                 }

@@ -81,11 +81,8 @@ impl Server {
         };
         let listener = TcpListener::bind(address).map_err(taken)?;
         let (address, mut session) = (listener.local_addr().map_err(taken)?, Tokens::default());
-        let url = match &public_url {
-            Some(url) => url.to_string(),
-            None if is_shared => format!("http://{address}/"),
-            None => format!("http://{address}/?token={}", session.issue(&context.actor)?),
-        };
+        let query = if is_shared { String::new() } else { format!("?token={}", session.issue(&context.actor)?) };
+        let url = format!("http://{address}/{query}");
         let door = Door { address, public_url, session, context: context.clone() };
         Ok(Self { url, listener, hub: Arc::new(Hub { door, projects }) })
     }

@@ -38,9 +38,10 @@ impl Upload {
 
     pub fn offers(&self, gate: &Gate) -> Result<Vec<Offer>> {
         let (name, tree) = match &self.0[..] {
-            [(name, bytes)] if bytes.starts_with(b"PK") || bytes.starts_with(b"\x1f\x8b") => {
-                (name.as_str(), Tree::unpack(name, bytes).map_err(|error| error.during(format!("cannot read `{name}`")))?)
-            }
+            [(name, bytes)] if bytes.starts_with(b"PK") || bytes.starts_with(b"\x1f\x8b") => (
+                name.as_str(),
+                Tree::unpack(name, bytes).map_err(|error| error.during(format!("cannot read `{name}`")))?,
+            ),
             _ => ("upload", Tree::of("upload", &self.loose_files()?)),
         };
         let found = tree.find(Path::new(name), "", Take::Authored);

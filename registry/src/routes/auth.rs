@@ -72,13 +72,13 @@ pub async fn logout(registry: App, headers: HeaderMap, Who(caller): Who) -> Resu
 }
 
 /// The front page, if `path` leads anywhere but here.
-fn own_page(registry: &Registry, path: &str) -> String {
+pub fn own_page(registry: &Registry, path: &str) -> String {
     let front = format!("{}/", registry.public_url());
     let page = Url::parse(&front).and_then(|front| front.join(path)).map(String::from);
     page.ok().filter(|page| page.starts_with(&front)).unwrap_or(front)
 }
 
-fn redirect(registry: &Registry, to: &str, cookies: &[(&str, &str, u32)]) -> Response {
+pub fn redirect(registry: &Registry, to: &str, cookies: &[(&str, &str, u32)]) -> Response {
     let secure = if registry.public_url().starts_with("https:") { "; Secure" } else { "" };
     let cookies = cookies.iter().map(|(name, value, seconds)| {
         (header::SET_COOKIE, format!("{name}={value}; Max-Age={seconds}; Path=/; HttpOnly; SameSite=Lax{secure}"))

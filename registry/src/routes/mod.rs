@@ -1,8 +1,8 @@
 //! The route table, from which both the router and the OpenAPI document are made.
 
 mod api;
-mod auth;
-mod extract;
+pub mod auth;
+pub mod extract;
 mod openapi;
 
 use std::sync::Arc;
@@ -30,7 +30,7 @@ type App = axum::extract::State<Arc<Registry>>;
 fn table() -> Vec<Route> {
     use api::*;
     let (get, post, put, patch, delete) = (Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE);
-    vec![
+    [
         route(&get, "/healthz", health, "Whether the process is up").serves(TEXT),
         route(&get, "/readyz", ready, "Whether the database and the blob store answer").serves(TEXT),
         route(&get, "/metrics", metrics, "Prometheus metrics").serves(TEXT),
@@ -68,7 +68,7 @@ fn table() -> Vec<Route> {
         route(&get, "/v1/ns/{ns}/members", members, "List members (owner)").gives::<Vec<Member>>(),
         route(&put, "/v1/ns/{ns}/members", set_member, "Set a member's roles (owner)").takes::<Member>().gives::<Member>(),
         route(&get, "/v1/ns/{ns}/audit", namespace_audit, "Up to 1,000 rows of its audit trail (owner)").query::<Page>().gives::<Vec<AuditRow>>(),
-    ]
+    ].into_iter().chain(crate::site::table()).collect()
 }
 
 pub fn router(registry: Arc<Registry>) -> Router {
@@ -78,7 +78,7 @@ pub fn router(registry: Arc<Registry>) -> Router {
     router.fallback(async || Error::missing("route")).method_not_allowed_fallback(wrong_method).with_state(registry)
 }
 
-struct Route {
+pub struct Route {
     method: Method,
     path: &'static str,
     handler: MethodRouter<Arc<Registry>>,
@@ -96,7 +96,7 @@ enum Content {
     Bytes(&'static str),
 }
 
-fn route<T: 'static>(
+pub fn route<T: 'static>(
     method: &Method,
     path: &'static str,
     handler: impl Handler<T, Arc<Registry>>,
@@ -123,7 +123,7 @@ impl Route {
         Self { answer: Some(Content::Json(Envelope::<T>::json_schema)), ..self }
     }
 
-    fn serves(self, content_type: &'static str) -> Self {
+    pub fn serves(self, content_type: &'static str) -> Self {
         Self { answer: Some(Content::Bytes(content_type)), ..self }
     }
 }

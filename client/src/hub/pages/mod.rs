@@ -46,7 +46,7 @@ pub fn routes() -> Router<Arc<Hub>> {
 fn show(render: impl Fn(&Visit) -> Result<Response> + Copy + Send + Sync + 'static) -> MethodRouter<Arc<Hub>> {
     let framed = move |visit: &Visit| {
         Ok(render(visit).unwrap_or_else(|error| {
-            (api::status(error.category), visit.page("", "Error", ui::failure(&error.into()))).into_response()
+            (api::status(error.category), visit.page("", "Error", ui::failure(&error.into(), html! {}))).into_response()
         }))
     };
     get(move |visit: Visit| visit.run(framed))
@@ -76,11 +76,11 @@ fn start(State(hub): State<Arc<Hub>>, uri: Uri, page: &str) -> Response {
 /// For a request that reached no project. Signing in leads on to the page that was asked for.
 pub fn failed(failure: &Failure, uri: &Uri) -> Page {
     if failure.category != Category::Unauthorized {
-        return Page { product: "Hub", title: "Error".into(), main: ui::failure(failure), ..Page::default() };
+        return Page { product: "Hub", title: "Error".into(), main: ui::failure(failure, html! {}), ..Page::default() };
     }
     let query = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
     let main = html! {
-        form #sign-in.panel.narrow {
+        form.panel.narrow {
             .stack {
                 h1 { "Sign in to the Hub" }
                 p { "Open the address that " code { "sealpack hub" } " printed, or paste a token here." }
@@ -109,7 +109,8 @@ impl Visit {
             ui::sentence("developer mode is on: unsigned units are accepted. Turn it off with `sealpack dev off`")
         });
         let sections = SECTIONS.map(|(label, path, _)| (label, self.link(path))).into();
-        Page { product: "Hub", title: title.to_owned(), sections, section, corner, alarm, main }.into_response()
+        Page { product: "Hub", title: title.to_owned(), sections, section, corner, alarm, takes_token: true, main }
+            .into_response()
     }
 
     fn review_link(&self, unit: impl std::fmt::Display) -> Link {

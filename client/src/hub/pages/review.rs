@@ -31,8 +31,8 @@ pub fn page(visit: &Visit) -> Result<Response> {
         return Err(
             Error::conflict("the unit has changed since it was shown").hint("open it again, and review it afresh")
         );
-    } else if let Some(file) = reading.file.as_ref().filter(|_| reading.raw).and_then(|path| content.get(path)) {
-        return Ok(ui::inert(file.bytes()));
+    } else if let Some(raw) = reading.raw_file(content) {
+        return Ok(raw);
     }
     let blocking = review.findings.iter().filter(|finding| finding.severity == sealpack_core::scan::Severity::Block);
     let view = UnitView {
@@ -135,7 +135,7 @@ fn decision(visit: &Visit, name: &str, review: &Review) -> Result<Markup> {
                             (choice("waivers", finding.to_string(), html! { "Waive this finding" }, finding.as_str()))
                         }
                         @if !needs.waivers.is_empty() { label { "Why is it harmless?" input name="reason" required; } }
-                        button.primary { "Approve and " (if review.change.is_some() { "update" } else { "install" }) }
+                        button.primary[needs.waivers.is_empty()].danger[!needs.waivers.is_empty()] { "Approve and " (if review.change.is_some() { "update" } else { "install" }) }
                     }
                 }
                 @if is_held { (visit.button("reject", Some(&id), "Reject", &format!("Rejected `{id}`."))) }

@@ -1,0 +1,84 @@
+//! The registry's pages. That a private namespace shows on none of them is tested with the rest of the route table.
+
+use reqwest::blocking::{Client, RequestBuilder};
+
+use crate::hub::expect;
+use crate::world::World;
+
+fn client() -> Client {
+    Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build().unwrap()
+}
+
+fn get(world: &World, path: &str) -> RequestBuilder {
+    client().get(format!("{}{path}", world.registry.url)).header("accept", "text/html")
+}
+
+#[test]
+fn a_publishers_text_stays_text() {
+    let world = World::new();
+    let page = "<script>alert(1)</script>";
+    world.publisher.write("pdf/a b&c.html", page);
+    let body = "<b onclick=x>raw</b> [a](javascript:x) [b](data:text/html,x) [c](//example.com) ![d](https://example.com/d.png)\n\n\
+                [e](<./a b&c.html>) [f](https://example.com/\"onclick=x)\n\n```\"><i\ncode\n```";
+    world.publish("pdf", "1.0.0", body);
+    let html = expect(get(&world, "/acme/pdf"), 200, "&lt;b onclick=x&gt;raw");
+    let prose = html.split_once("class=\"prose\"").unwrap().1.split_once("</section>").unwrap().0;
+    let links: Vec<_> = prose.split("href=\"").skip(1).map(|rest| rest.split('"').next().unwrap()).collect();
+    let file = "/acme/pdf?version=1.0.0&amp;file=a%20b%26c.html";
+    assert_eq!(links, ["https://example.com/d.png", file, "https://example.com/%22onclick=x"]);
+    assert!(!prose.contains("<i") && !prose.contains("<b "), "{prose}");
+
+    let file = file.replace("&amp;", "&");
+    expect(get(&world, &file), 200, "&lt;script&gt;alert(1)");
+    expect(get(&world, "/?q=%22%3E%3Cb%3E"), 200, "value=\"&quot;&gt;&lt;b&gt;\"");
+    let (raw, shown) = (get(&world, &format!("{file}&raw=true")).send().unwrap(), get(&world, &file).send().unwrap());
+    assert_eq!(raw.headers()["content-type"], "text/plain; charset=utf-8");
+    assert_eq!(raw.headers()["x-content-type-options"], "nosniff");
+    assert!(raw.headers()["content-security-policy"].to_str().unwrap().ends_with("sandbox"));
+    assert!(shown.headers()["content-security-policy"].to_str().unwrap().starts_with("default-src 'none'"));
+    assert_eq!(raw.text().unwrap(), page);
+}
+
+#[test]
+fn a_page_follows_its_releases_status() {
+    let world = World::new();
+    world.publish("pdf", "1.0.0", "The first text.");
+    world.publish("pdf", "1.1.0", "The second text.");
+    expect(get(&world, "/acme/pdf?from=1.0.0"), 200, "<del>The first text.</del>");
+    expect(get(&world, "/acme/pdf?version=1.0.0"), 200, "sealpack install acme/pdf@1.0.0");
+    world.publisher.run("yank acme/pdf@1.1.0").ok();
+    expect(get(&world, "/acme/pdf"), 200, "The first text.");
+    assert!(!expect(get(&world, "/acme/pdf?version=1.1.0"), 200, "was yanked").contains("sealpack install"));
+
+    // It has been opened and cached by now.
+    world.publisher.run("revoke acme/pdf@1.0.0").ok();
+    assert!(
+        !expect(get(&world, "/acme/pdf?version=1.0.0&file=SKILL.md&raw=true"), 200, "was revoked")
+            .contains("first text")
+    );
+    expect(get(&world, "/acme/pdf?version=1.1.0&from=1.0.0"), 404, "was revoked");
+    expect(get(&world, "/acme/-/history"), 200, "revoked");
+    expect(get(&world, "/acme/pdf?version=9.0.0"), 404, "no such release");
+    expect(get(&world, "/acme/pdf?version=x"), 400, "version");
+}
+
+#[test]
+fn a_pasted_token_signs_in_only_from_our_own_page_and_only_leads_here() {
+    let world = World::new();
+    world.publisher.run("namespace create inner").ok();
+    let (url, token) = (&world.registry.url, world.registry.admin_token());
+    let sign_in = |origin: &str, token: &str| {
+        let form = [("token", token), ("next", "//example.com/")];
+        client().post(format!("{url}/-/sign-in")).header("origin", origin).form(&form)
+    };
+    expect(sign_in("https://example.com", &token), 403, "own pages");
+    expect(sign_in(url, "wrong"), 401, "unknown");
+    let answer = sign_in(url, &format!(" {token}\n")).send().unwrap();
+    assert_eq!(answer.headers()["location"], format!("{url}/"));
+    let cookie = answer.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap();
+    expect(get(&world, "/inner").header("cookie", cookie), 200, "/inner#");
+    expect(get(&world, "/inner"), 404, "no such namespace");
+    for path in ["/acme/-/members", "/acme/-/reviews", "/-/tokens"] {
+        expect(get(&world, path), 401, "Sign in");
+    }
+}
