@@ -245,3 +245,16 @@ fn every_line_of_a_long_file_is_on_some_page() {
     assert_eq!(pages.matches(" of the list.").count(), 12_000);
     assert!(pages.contains("data-line=\"12000\"><span>é line 12000 of"));
 }
+
+#[test]
+fn the_catalog_outlives_its_registry_and_reads_a_mirror() {
+    let mut world = World::new();
+    world.publish("pdf", "1.0.0", "Fill in forms.");
+    let mirror = world.home.join("mirror").display().to_string();
+    world.publisher.run(&format!("export acme {mirror}")).ok();
+    world.registry.kill();
+    let hub = Hub::start(&world, "");
+    assert!(expect(hub.page("catalog"), 200, "cannot be searched").contains("write-skill"));
+    world.run(&format!("trust add {} --mirror {mirror}", world.anchor)).ok();
+    assert_eq!(data(hub.call(Method::GET, "?q=pdf&source=registry"), 200)["catalog"][0]["name"], "acme/pdf");
+}

@@ -80,7 +80,11 @@ function fields(form) {
  * @param {[string, File][]} files Each with its path.
  */
 function upload(form, files) {
-  const body = new FormData();
+  const [body, limit] = [new FormData(), Number(form.dataset.limit)];
+  // A browser hides the answer to a request that is refused before it has all been sent.
+  if (files.reduce((sum, [, file]) => sum + file.size, 0) > limit) {
+    return say("bad", `That is more than ${limit >> 20} MiB.`, "Choose only the unit's own folder.");
+  }
   files.forEach(([path, file]) => body.append("file", file, path));
   return send(form, body);
 }

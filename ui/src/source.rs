@@ -4,6 +4,7 @@ use maud::{Markup, html};
 use sealpack_core::File;
 use sealpack_core::diff::{FileChange, FileDiff};
 use sealpack_core::scan::Finding;
+use sealpack_core::visible::visible;
 
 use crate::{Link, Shown, Tone, badge, notice, pager};
 
@@ -43,21 +44,31 @@ fn next_page(text: &str, start: usize) -> Option<usize> {
     (end < text.len()).then(|| text[start..end].rfind('\n').map_or(end, |last| start + last + 1))
 }
 
-/// A finding's line between its neighbours, or its excerpt if it is not in a line of text.
+/// A finding's line between its neighbours. What was decoded, masked or inside an archive is given as the scanner read it.
 pub fn around(finding: &Finding, file: Option<&File>) -> Markup {
     let text = file.and_then(|file| str::from_utf8(file.bytes()).ok()).unwrap_or_default();
     let line = finding.line as usize;
     let near: Vec<_> = text.lines().zip(1..).take(line + 1).skip(line.saturating_sub(2)).collect();
+    let hit = finding.excerpt.get(finding.highlight.clone()).unwrap_or(&finding.excerpt);
     html! {
         .source {
             @for (text, number) in &near {
                 @let skipped = if *number == line { (finding.column as usize).saturating_sub(REACH) } else { 0 };
                 @let part: String = text.chars().skip(skipped).take(2 * REACH).collect();
                 div.flagged[*number == line] data-line=(number) {
-                    span { @if skipped > 0 { "…" } (Shown(&part)) @if !text.ends_with(&part) { "…" } }
+                    span {
+                        @if skipped > 0 { "…" }
+                        @match part.split_once(hit).filter(|_| *number == line) {
+                            Some((before, after)) => { (Shown(before)) b { (Shown(hit)) } (Shown(after)) },
+                            None => (Shown(&part)),
+                        }
+                        @if !text.ends_with(&part) { "…" }
+                    }
                 }
             }
-            @if near.is_empty() { div.flagged { span { (Shown(&finding.excerpt)) } } }
+            @if !near.iter().any(|(text, _)| text.contains(hit) || visible(text).contains(hit)) {
+                div.flagged data-line="→" { span { (Shown(&finding.excerpt)) } }
+            }
         }
     }
 }

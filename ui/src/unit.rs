@@ -138,7 +138,7 @@ impl UnitView<'_> {
 
     fn finding(&self, finding: &Finding) -> Markup {
         let (tone, label) = match finding.severity {
-            _ if self.waived.contains(&&finding.id) => (Tone::Plain, "waived"),
+            _ if finding.is_waivable() && self.waived.contains(&&finding.id) => (Tone::Plain, "waived"),
             Severity::Block => (Tone::Bad, "blocking"),
             _ => (Tone::Warn, "warning"),
         };

@@ -104,7 +104,7 @@ fn action<T: DeserializeOwned + Send + 'static>(work: fn(&Project, T) -> Result<
 async fn list(visit: Visit) -> Result<Response> {
     let list = |visit: &Visit| {
         let found = visit.query::<Filter>()?.catalog(&visit.project)?;
-        Ok(done(json!({ "installed": visit.project.list()?, "catalog": found.catalog, "notes": found.notes })))
+        Ok(done(json!({ "installed": visit.project.list()?, "catalog": found.units, "notes": found.notes })))
     };
     visit.run(list).await
 }

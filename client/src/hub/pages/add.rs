@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use maud::{Markup, html};
-use sealpack_core::Kind;
+use sealpack_core::{Kind, Limits};
 use sealpack_ui::{self as ui, Tone};
 
 use super::state_badge;
@@ -16,7 +16,7 @@ pub fn catalog(visit: &Visit) -> Result<Markup> {
     let (found, listed) = (filter.catalog(&visit.project)?, visit.project.list()?);
     let pins: BTreeMap<_, _> = listed.iter().map(|listed| (&listed.pin.origin, &listed.pin)).collect();
     let link = visit.link("catalog");
-    let (shown, pager) = ui::paged(&found.catalog, *page, &link.with("q", q).with("kind", kind).with("source", source));
+    let (shown, pager) = ui::paged(&found.units, *page, &link.with("q", q).with("kind", kind).with("source", source));
     let filters = html! {
         (ui::filter("kind", &Kind::ALL.map(Kind::as_str), kind)) (ui::filter("source", &["builtin", "registry"], source))
     };
@@ -34,7 +34,7 @@ pub fn catalog(visit: &Visit) -> Result<Markup> {
             },
         )
     };
-    let lead = format!("{}, built in or from the namespaces that you trust", ui::count(found.catalog.len(), "unit"));
+    let lead = format!("{}, built in or from the namespaces that you trust", ui::count(found.units.len(), "unit"));
     Ok(html! {
         (ui::heading("Catalog", &lead, html! {}))
         (ui::search_form(&link, "Search skills and MCP servers", q, filters))
@@ -42,7 +42,6 @@ pub fn catalog(visit: &Visit) -> Result<Markup> {
         @if shown.is_empty() {
             (ui::empty("Nothing matches", html! {
                 p { "Try other words, or " a href=(visit.link("trust")) { "trust another namespace" } " to see its units here." }
-                @if q.parse::<sealpack_core::FullName>().is_ok() { a.button href=(visit.review_link(q)) { "Look up " (q) " in its log" } }
             }))
         } @else { ul.cards { @for each in shown { (card(each)) } } }
         (pager)
@@ -54,7 +53,8 @@ pub fn own(visit: &Visit) -> Result<Markup> {
     Ok(html! {
         (ui::heading("Add your own", "what you add is scanned, and held apart from your agents until it is approved", html! {}))
         .columns {
-            form.drop data-api=(visit.api("upload")) data-review=(review) data-next=(installed) data-done="Installed." {
+            form.drop data-api=(visit.api("upload")) data-limit=(Limits::default().total_bytes)
+                data-review=(review) data-next=(installed) data-done="Installed." {
                 (ui::kind_icon(Kind::Skill))
                 h2 { "Drop a folder or a zip here" }
                 p { "It needs a " code { "SKILL.md" } " or a " code { "server.json" } ", and may hold several units." }

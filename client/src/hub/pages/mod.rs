@@ -70,7 +70,7 @@ fn start(State(hub): State<Arc<Hub>>, uri: Uri, page: &str) -> Response {
             .panel.list { @for slug in hub.projects.keys() { a href=(link(slug)) { (Shown(slug)) } } }
         }
     };
-    Page { product: "Hub", title: "Projects".into(), main, ..Page::default() }.into_response()
+    Page { product: "Hub", title: "Projects".into(), takes_token: true, main, ..Page::default() }.into_response()
 }
 
 /// For a request that reached no project. Signing in leads on to the page that was asked for.

@@ -2,6 +2,7 @@
 
 use axum::response::Response;
 use maud::{Markup, html};
+use sealpack_core::scan::{Finding, Severity};
 use sealpack_core::{Digest, FullName};
 use sealpack_ui::{self as ui, Changes, Reading, Slots, Tone, UnitView};
 use serde::Deserialize;
@@ -34,7 +35,7 @@ pub fn page(visit: &Visit) -> Result<Response> {
     } else if let Some(raw) = reading.raw_file(content) {
         return Ok(raw);
     }
-    let blocking = review.findings.iter().filter(|finding| finding.severity == sealpack_core::scan::Severity::Block);
+    let blocking = review.findings.iter().filter(|finding| finding.severity == Severity::Block);
     let view = UnitView {
         name: &review.origin,
         kind: review.kind,
@@ -120,8 +121,8 @@ fn decision(visit: &Visit, name: &str, review: &Review) -> Result<Markup> {
         section.panel {
             header { h2 { "Your decision" } }
             .stack {
-                @if needs.waivers.len() > UnitView::MAX_FINDINGS {
-                    (ui::notice(Tone::Bad, "there are more blocking findings than this page can show, so it cannot be approved here"))
+                @if needs.waivers.len() > UnitView::MAX_FINDINGS || !review.findings.iter().all(Finding::is_waivable) {
+                    (ui::notice(Tone::Bad, "not every blocking finding can be shown, so it cannot be approved here"))
                 } @else {
                     form.stack data-api=(visit.api("trust")) data-next=(visit.link("installed")) data-done={ "Approved `" (id) "`." } {
                         input type="hidden" name="id" value=(name);
