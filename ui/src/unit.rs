@@ -105,6 +105,13 @@ impl UnitView<'_> {
                         (slots.lead)
                         (self.scan())
                         @if let Some(changes) = &self.changes { (self.changed(changes)) }
+                        section {
+                            h2 { "What it can do" }
+                            @if self.capabilities.is_empty() {
+                                (notice(Tone::Plain, "no scripts, hosts, variables or tools were found"))
+                            }
+                            (capabilities(self.capabilities))
+                        }
                         @if self.files.get(boundary::FILE).is_some() { (self.file(boundary::FILE, 1)) }
                         (self.main_file())
                     }
@@ -125,13 +132,6 @@ impl UnitView<'_> {
                 @if let Some(more @ 1..) = findings.len().checked_sub(Self::MAX_FINDINGS) {
                     (notice(Tone::Warn, &format!("{} not shown; `sealpack scan` lists all", count(more, "more finding"))))
                 }
-            }
-            section {
-                h2 { "What it can do" }
-                @if self.capabilities.is_empty() {
-                    (notice(Tone::Plain, "no scripts, hosts, variables or tools were found"))
-                }
-                (capabilities(self.capabilities))
             }
         }
     }
