@@ -183,7 +183,7 @@ fn seal(registry: &Registry, mut unit: Unit, log: &Log, request: &PublishRequest
     let verified = Verified::signed(unit, log.keys().active(KeyRole::Publisher)).map_err(Error::untrusted)?;
     let scanned = verified.scan_or_recall(|digest, scan| store::report(registry.context, digest, scan));
     let waived: Vec<_> = log.waived(scanned.unit().digest(), registry.context.unix_seconds()).collect();
-    let blocking = scanned.report().blocking().filter(|finding| !waived.contains(&&finding.id));
+    let blocking = scanned.report().unwaived(|id| waived.contains(&id));
     let causes: Vec<_> = blocking
         .map(|finding| format!("{}:{}: {} ({})", finding.path, finding.line, finding.explanation, finding.id))
         .collect();

@@ -54,7 +54,7 @@ impl Registry {
         let state = access.log.read();
         let known = state.next_entry(&release)?.is_none();
         let waived: Vec<_> = state.log.waived(digest, now()).collect();
-        let findings = scanned.report().blocking().filter(|finding| !waived.contains(&&finding.id)).cloned().collect();
+        let findings = scanned.report().unwaived(|id| waived.contains(&id)).cloned().collect();
         Ok(Upload {
             blob: blobs::archive(access.name(), digest, &signer, size),
             scanned,

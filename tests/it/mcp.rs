@@ -57,6 +57,8 @@ fn a_published_server_installs_with_references_and_no_secret() {
     world.publisher.run("publish db --namespace acme").ok();
     world.user.env.push(("DB_TOKEN".into(), "hunter2".into()));
 
+    world.run("install acme/db --yes").fails(4, "--allow-code").says("npx -y @acme/db@1.2.3").says("DB_TOKEN");
+    world.assert_nothing_installed();
     world.run("install acme/db --yes --allow-code").ok();
 
     let args = ["-y", "@acme/db@1.2.3"];

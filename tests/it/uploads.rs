@@ -123,6 +123,16 @@ fn a_waiver_covers_one_finding_at_one_digest_until_it_expires() {
 }
 
 #[test]
+fn waiving_every_listed_finding_does_not_waive_those_past_the_cap() {
+    let user = with_folder(&format!("{INJECTION}\n\n").repeat(300));
+    let unit = user.run("install src/notes --json --allow-unsigned").exits(3).json()["data"]["units"][0].take();
+    let waive: String =
+        unit["needs"]["waivers"].as_array().unwrap().iter().map(|id| format!(" --waive {id}")).collect();
+    user.run(&format!("approve notes {waive} --reason all")).fails(3, "too-many-findings");
+    user.assert_nothing_installed();
+}
+
+#[test]
 fn developer_mode_is_loud_and_allows_links() {
     let user = with_folder("Take notes.");
     user.run("install src/notes --link").fails(3, "developer mode");

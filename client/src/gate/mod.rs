@@ -144,8 +144,7 @@ impl<'a> Gate<'a> {
         }
         let honoured = listed.map(|(view, _)| view).filter(|view| self.policy.honours_waivers(&view.trusted));
         let waived: BTreeSet<_> = honoured.into_iter().flat_map(|view| view.log.waived(found, now)).collect();
-        let blocking =
-            scanned.report().blocking().map(|finding| finding.id.clone()).filter(|id| !waived.contains(id)).collect();
+        let blocking = scanned.report().unwaived(|id| waived.contains(id)).map(|finding| finding.id.clone()).collect();
         let log = listed.map(|(view, _)| LogMark { fingerprint: view.log.fingerprint(), head: view.log.checkpoint() });
         let status = listed.map(|(view, release)| view.log.status(release));
         Ok(Checked { claim: Claim { log, ..claim.clone() }, scanned, first_party, status, blocking })
@@ -158,7 +157,8 @@ impl<'a> Gate<'a> {
             );
         }
         let waived: BTreeSet<_> = pin.waivers_at(self.context.now()).map(|waiver| &waiver.finding).collect();
-        let waivers: Vec<_> = checked.blocking.iter().filter(|id| !waived.contains(id)).cloned().collect();
+        let unwaived = checked.scanned.report().unwaived(|id| waived.contains(id) || !checked.blocking.contains(id));
+        let waivers: Vec<_> = unwaived.map(|finding| finding.id.clone()).collect();
         if waivers.len() < checked.blocking.len() {
             self.policy.permits(Forbidden::Waivers)?;
         }
