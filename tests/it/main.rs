@@ -21,6 +21,7 @@ mod scan;
 mod site;
 mod real_agents;
 mod scan;
+mod site;
 mod taking_back;
 mod terminal;
 mod uploads;
