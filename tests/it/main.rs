@@ -11,7 +11,6 @@ mod hub;
 mod import;
 mod install;
 mod lifecycle;
-mod lifecycle;
 mod mcp;
 mod openid;
 mod organisation;
