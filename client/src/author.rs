@@ -71,13 +71,14 @@ pub fn validate(context: &Context, paths: &[PathBuf]) -> Result<Vec<Valid>> {
     Error::gather(context.each("Reading", &folder::find_all(paths, Take::Authored)?, validate))
 }
 
-/// Writes an unsigned archive, by default `<name>-<version>.zip`.
+/// Writes an unsigned archive, by default `<name>-<version>.zip`, or `.adosplug` for an ADOS plugin.
 pub fn pack(path: &Path, namespace: &Namespace, version: Option<&Version>, output: Option<&Path>) -> Result<Packed> {
     let found = folder::find_one(path)?;
     let contents = found.read()?;
     let (left_out, draft) = (contents.left_out.clone(), found.validate(contents)?);
     let version = version.or(draft.about().version.as_ref()).unwrap_or(&FIRST_VERSION);
-    let output = output.map_or_else(|| format!("{}-{version}.zip", draft.name()).into(), Path::to_owned);
+    let ending = if draft.kind() == Kind::Ados { "adosplug" } else { "zip" };
+    let output = output.map_or_else(|| format!("{}-{version}.{ending}", draft.name()).into(), Path::to_owned);
     if disk::resolve(&output).starts_with(disk::resolve(&found.path)) {
         return Err(Error::invalid(format!("`{}` would be inside what it packs", output.display()))
             .hint("choose another place with `-o FILE`"));
@@ -125,9 +126,9 @@ pub fn verify(gate: &Gate, path: &Path, own: &[Key]) -> Result<Signed> {
     let files = read_exactly(path)?;
     let mut signers: Vec<_> =
         gate.trust.signers.iter().map(TrustedSigner::signer).chain(own.iter().map(Key::signer)).collect();
-    let namespace = Unit::read(files.clone()).ok().map(|unit| unit.name().namespace.clone());
-    if let Some(namespace) = namespace.filter(|namespace| gate.trust.anchors.contains_key(namespace)) {
-        let log = &gate.view(&namespace)?.log;
+    let unit = Unit::read(files.clone()).ok();
+    for namespace in unit.iter().flat_map(|unit| gate.namespaces_of(unit)) {
+        let log = &gate.view(namespace)?.log;
         let release = log.release_by_digest(files.digest());
         if release.is_some_and(|release| log.status(release) == Status::Revoked) {
             return Err(Error::untrusted(format!("`{}` is a revoked release", path.display())));

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use sealpack_core::files::{SIGNATURE, Tally};
-use sealpack_core::unit::{DESCRIPTOR, mcp};
+use sealpack_core::unit::{DESCRIPTOR, ados, mcp};
 use sealpack_core::{Draft, EntryPath, File, Files, Kind, Limits, UnitName, archive};
 use walkdir::{DirEntry, WalkDir};
 
@@ -61,7 +61,12 @@ pub fn find(path: &Path, take: Take) -> Result<Vec<Found>> {
     let is_folder = fs::metadata(path).at("read", path)?.is_dir();
     let found = match disk::file_name(path) {
         _ if is_folder => find_in_folder(path, take)?,
-        name if name.eq_ignore_ascii_case(Kind::Skill.marker()) => find_in_folder(disk::parent(path), take)?,
+        name if [Kind::Skill, Kind::Extension, Kind::Ados]
+            .iter()
+            .any(|kind| name.eq_ignore_ascii_case(kind.marker())) =>
+        {
+            find_in_folder(disk::parent(path), take)?
+        }
         name if name.ends_with(".json") => {
             let file = File::new(read_file(path, Limits::default().file_bytes)?);
             vec![Found::loaded(path, "", take, Contents::of_server(file))]
@@ -69,8 +74,9 @@ pub fn find(path: &Path, take: Take) -> Result<Vec<Found>> {
         _ => read_tree(path)?.find(path, "", take),
     };
     if found.is_empty() {
-        return Err(Error::invalid(format!("there is no unit in `{}`", path.display()))
-            .hint("a skill is a folder with a `SKILL.md`, and an MCP server is a folder with a `server.json`"));
+        return Err(Error::invalid(format!("there is no unit in `{}`", path.display())).hint(
+            "a unit is a folder with a `SKILL.md`, `server.json`, `autohand.extension.json` or ADOS `manifest.yaml`",
+        ));
     }
     Ok(found)
 }
@@ -175,12 +181,13 @@ impl Take {
     }
 }
 
-/// Many programs have a `server.json`, so one deep in a tree counts only if it looks like an MCP server's.
+/// Many programs have a `manifest.yaml`, or a `server.json` deep in their tree, so those count only if they look right.
 pub(crate) fn marks_unit(name: &str, is_top: bool, content: impl FnOnce() -> Option<Vec<u8>>) -> bool {
     let is_mcp =
         |text: &str| ["\"remotes\"", "\"packages\"", "modelcontextprotocol"].iter().any(|sign| text.contains(sign));
     match Kind::ALL.into_iter().find(|kind| name.eq_ignore_ascii_case(kind.marker())) {
         Some(Kind::Mcp) if !is_top => content().is_some_and(|bytes| is_mcp(&String::from_utf8_lossy(&bytes))),
+        Some(Kind::Ados) => content().is_some_and(|bytes| ados::is_manifest(&String::from_utf8_lossy(&bytes))),
         kind => kind.is_some(),
     }
 }

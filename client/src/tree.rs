@@ -22,6 +22,8 @@ pub struct Tree {
     pub entries: BTreeMap<String, Entry>,
     /// The root of a repository holds a server's source code, which is no part of its description.
     pub is_repository: bool,
+    /// Whether it is one packed unit's archive, all of which its signature covers.
+    pub is_sealed: bool,
 }
 
 pub enum Entry {
@@ -35,7 +37,8 @@ pub enum Entry {
 impl Tree {
     pub fn of(name: &str, files: &Files) -> Self {
         let entries = files.iter().map(|(path, file)| (path.to_string(), Entry::File(file.clone()))).collect();
-        Self { name: name.to_owned(), entries, is_repository: false }
+        let tree = Self { name: name.to_owned(), entries, ..Self::default() };
+        Self { is_sealed: tree.is_packed(""), ..tree }
     }
 
     /// A zip or a gzipped tar file, without the one folder that may wrap all of it.
@@ -43,7 +46,7 @@ impl Tree {
         let name = name.trim_end_matches(".gz");
         let name = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
         let tree = if bytes.starts_with(b"\x1f\x8b") {
-            Self { name: name.to_owned(), entries: untar(bytes).map_err(Error::invalid)?, is_repository: false }
+            Self { name: name.to_owned(), entries: untar(bytes).map_err(Error::invalid)?, ..Self::default() }
         } else {
             Self::of(name, &archive::read(bytes, &Limits::default()).map_err(Error::invalid)?)
         };
@@ -53,7 +56,7 @@ impl Tree {
     /// The units at or below `under`. `label` names the tree in messages.
     pub fn find(&self, label: &Path, under: &str, take: Take) -> Vec<Found> {
         let found = |folder: &str, contents| Found::loaded(label, folder, take, contents);
-        if under.is_empty() && !self.is_repository && self.is_packed("") {
+        if under.is_empty() && self.is_sealed {
             return vec![found("", self.read("", Take::Everything))];
         }
         let folders = self.folders(under, take);

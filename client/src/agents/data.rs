@@ -40,6 +40,7 @@ pub struct Row {
     pub aliases: Vec<String>,
     pub detect: Vec<Location>,
     pub skills: Vec<Location>,
+    pub extensions: Vec<Location>,
     pub user_wins: Vec<Kind>,
     pub mcp: Option<Box<Mcp>>,
     pub hooks: Vec<Location>,

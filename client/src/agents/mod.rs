@@ -99,6 +99,11 @@ impl Agent {
         locate(&self.row.skills, place).collect()
     }
 
+    /// The folder that the agent loads extensions in Autohand's format from.
+    pub fn extension_root(&self, place: Place<'_>) -> Option<PathBuf> {
+        locate(&self.row.extensions, place).next()
+    }
+
     /// Whether the agent prefers a user's unit to a project's of the same name.
     pub fn user_wins(&self, kind: Kind) -> bool {
         self.row.user_wins.contains(&kind)

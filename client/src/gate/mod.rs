@@ -84,6 +84,11 @@ impl<'a> Gate<'a> {
         view.get_or_init(|| View::open(self.context, trusted)).as_ref().map_err(Error::clone)
     }
 
+    /// The anchored namespaces whose logs could list the unit.
+    pub fn namespaces_of(&self, unit: &Unit) -> impl Iterator<Item = &Namespace> {
+        self.views.keys().filter(|namespace| unit.is_foreign() || **namespace == unit.name().namespace)
+    }
+
     /// The logs that have been read so far.
     pub fn views(&self) -> impl Iterator<Item = &View> {
         self.views.values().filter_map(|view| view.get()?.as_ref().ok())
@@ -132,7 +137,9 @@ impl<'a> Gate<'a> {
         let unit =
             Unit::read(unverified_files).map_err(|cause| Error::untrusted("it is not a valid unit").cause(cause))?;
         let (verified, first_party) = match listed {
-            Some((view, release)) => (verify_release(unit, view, release)?, view.trusted.first_party),
+            Some((view, release)) => {
+                (verify_release(unit.listed_in(view.log.namespace()), view, release)?, view.trusted.first_party)
+            }
             None => self.verify_unlisted(unit, claim)?,
         };
         let scanned = verified.scan_or_recall(|digest, scan| store::report(self.context, digest, scan));
@@ -206,8 +213,8 @@ impl<'a> Gate<'a> {
 
         // Arriving as a file must not be a way round a revocation.
         let (unit, key) = (verified.unit(), verified.signer().map(|signer| signer.key));
-        if self.views.contains_key(&unit.name().namespace) {
-            let log = &self.view(&unit.name().namespace)?.log;
+        for namespace in self.namespaces_of(unit) {
+            let log = &self.view(namespace)?.log;
             let is_revoked =
                 log.release_by_digest(unit.digest()).is_some_and(|release| log.status(release) == Status::Revoked);
             if is_revoked || key.is_some_and(|key| log.keys().is_revoked(KeyRole::Publisher, &key)) {

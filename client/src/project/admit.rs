@@ -70,6 +70,12 @@ impl Project {
     /// A pin with no decision in it yet.
     pub(super) fn candidate(&self, checked: Checked, name: Option<&UnitName>) -> Result<Candidate> {
         let (unit, claim, own) = (checked.unit(), checked.claim(), checked.id());
+        if own.kind.has_own_identity() && name.is_some_and(|name| *name != own.name) {
+            return Err(Error::invalid(format!(
+                "`{own}` cannot be renamed: its host goes by the id in `{}`",
+                own.kind.marker()
+            )));
+        }
         let id = UnitId { name: name.unwrap_or(&own.name).clone(), ..own };
         let renamed = unit.files().get(skill::FILE).filter(|_| id.kind == Kind::Skill && id.name != unit.name().name);
         let name_line =

@@ -42,6 +42,10 @@ impl<'a> Staging<'a> {
 
         this.prepare_configs(plans, undo)?;
         this.prepare_folders(plans)?;
+        for step in plans.iter().flat_map(|plan| &plan.steps) {
+            let Step::File { path, new } = step else { continue };
+            this.stage(path.clone(), new.as_ref(), Keep::Derived)?;
+        }
         if project.scope == Scope::Project {
             let removed = this.folders.iter().filter(|step| !step.has_new).map(|step| (step.path.as_path(), false));
             let kept = plans.iter().flat_map(|plan| plan.rendered.folders.keys()).map(|path| (path.as_path(), true));
@@ -137,7 +141,7 @@ impl<'a> Staging<'a> {
         texts.into_iter().try_for_each(|(path, text)| self.stage(path.to_owned(), text, Keep::Durable))
     }
 
-    fn stage(&mut self, path: PathBuf, text: Option<String>, keep: Keep) -> Result<()> {
+    fn stage(&mut self, path: PathBuf, text: Option<impl AsRef<[u8]>>, keep: Keep) -> Result<()> {
         let staged = text.map(|text| Staged::new(&path, text, keep)).transpose()?;
         self.files.push((path, staged));
         Ok(())

@@ -31,6 +31,9 @@ pub struct Rendered {
     /// With the digest of what was written.
     pub folders: BTreeMap<PathBuf, Digest>,
     pub entries: Vec<(Config, Value)>,
+    /// In Sealpack's own folder.
+    #[serde(default)]
+    pub files: BTreeSet<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,6 +67,6 @@ impl Ledger {
 
 impl Rendered {
     pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
-        self.folders.keys().chain(self.entries.iter().map(|(config, _)| &config.path))
+        self.folders.keys().chain(&self.files).chain(self.entries.iter().map(|(config, _)| &config.path))
     }
 }

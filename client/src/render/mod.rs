@@ -6,13 +6,15 @@
 
 mod apply;
 mod attributes;
+mod extensions;
 mod ledger;
+mod plugins;
 mod servers;
 mod skills;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use sealpack_core::{Files, Kind, Unit};
 use serde::Serialize;
@@ -36,6 +38,8 @@ pub struct Renderer<'a> {
     roots: BTreeSet<PathBuf>,
     /// The same for MCP settings, each read when it is first needed.
     configs: BTreeMap<Config, OnceLock<Result<BTreeMap<String, Value>>>>,
+    /// What the extensions of this scope, and then of the user's, contribute. Read when it is first needed.
+    extensions: Mutex<Option<[extensions::Owners; 2]>>,
     /// Whether a folder with a `sealpack.json` is ours even though nothing lists it.
     claims_orphans: bool,
     /// Whether what stands in a unit's way is set aside, and not a conflict.
@@ -100,6 +104,7 @@ words!(DriftKind {
 enum Step {
     Folder { path: PathBuf, found: Found, new: Option<Files> },
     Entry { config: Config, found: Found, new: Option<Value> },
+    File { path: PathBuf, new: Option<Vec<u8>> },
 }
 
 /// What is in a unit's place.
@@ -123,6 +128,7 @@ impl<'a> Renderer<'a> {
             targets: Vec::new(),
             roots,
             configs,
+            extensions: Mutex::default(),
             claims_orphans: false,
             force: false,
             replaced: BTreeMap::new(),
@@ -180,6 +186,8 @@ impl<'a> Renderer<'a> {
         match before.id.kind {
             Kind::Skill => self.plan_skill(before, new, &mut plan)?,
             Kind::Mcp => self.plan_server(before, new, &mut plan)?,
+            Kind::Extension => self.plan_extension(before, new, &mut plan)?,
+            Kind::Ados => self.plan_plugin(before, new.map(|(_, unit)| unit), &mut plan)?,
         }
         Ok(plan)
     }
@@ -250,9 +258,15 @@ impl Plan {
     }
 
     pub fn check_conflicts(&self) -> Result<()> {
-        match self.drift.iter().find(|drift| drift.kind == DriftKind::Conflict).and_then(|drift| drift.path.as_ref()) {
+        match self.drift.iter().find(|drift| drift.kind == DriftKind::Conflict) {
             None => Ok(()),
-            Some(path) => {
+            Some(Drift { path, detail, .. }) if self.id.kind == Kind::Extension => {
+                Err(Error::conflict(format!("`{}` has no room for `{}`", path.as_deref().unwrap_or_default(), self.id))
+                    .cause(detail)
+                    .hint("remove or disable the other extension"))
+            }
+            Some(Drift { path, .. }) => {
+                let path = path.as_deref().unwrap_or_default();
                 Err(Error::conflict(format!("`{path}` already has a `{}` that Sealpack did not write", self.id.name))
                     .hint("install the unit with `--as NAME`, or rename yours"))
             }

@@ -44,12 +44,17 @@ impl Renderer<'_> {
     pub fn observe(&self, id: &UnitId) -> Result<Copies> {
         let recorded = self.ledger.units.get(id).into_iter().flat_map(|rendered| rendered.folders.keys());
         let recorded = recorded.chain(self.replaced_by(id)).cloned();
-        let paths: BTreeSet<_> = self.roots.iter().map(|root| root.join(id.name.as_str())).chain(recorded).collect();
-        let present = paths.into_iter().filter(|path| id.kind == Kind::Skill && path.symlink_metadata().is_ok());
+        let roots = match id.kind {
+            Kind::Skill => self.roots.clone(),
+            Kind::Extension => [self.extension_root()?].into(),
+            Kind::Mcp | Kind::Ados => return Ok(Copies::new()),
+        };
+        let paths: BTreeSet<_> = roots.iter().map(|root| root.join(id.name.as_str())).chain(recorded).collect();
+        let present = paths.into_iter().filter(|path| path.symlink_metadata().is_ok());
         present.map(|path| folder::snapshot(&path).map(|snapshot| (path, snapshot))).collect()
     }
 
-    /// Widens the search to every known agent's folders, and returns the skills there that carry a `sealpack.json`.
+    /// Widens the search to every known agent's folders, and returns the units there that carry a `sealpack.json`.
     pub fn find_orphans(&mut self) -> Result<BTreeSet<UnitId>> {
         let (place, home) = (self.project.place()?, self.project.context.home.as_ref());
         // At home, the same folders also hold the user's own units.
@@ -63,10 +68,11 @@ impl Renderer<'_> {
         let is_agents = |root: &PathBuf| root.starts_with(project) && relative(root, project).starts_with('.');
         let roots: BTreeSet<_> = all.iter().filter_map(|root| root.canonicalize().ok()).filter(is_agents).collect();
         let mut ids = BTreeSet::new();
-        for path in Error::gather(roots.iter().map(|root| disk::list(root)))?.into_iter().flatten() {
-            if !path.is_symlink() && path.join(DESCRIPTOR).exists() {
-                ids.extend(disk::file_name(&path).parse().map(|name| UnitId { kind: Kind::Skill, name }));
-            }
+        let extensions = self.extension_root().map(|root| (Kind::Extension, root));
+        for (kind, root) in roots.iter().map(|root| (Kind::Skill, root.clone())).chain(extensions) {
+            let marked =
+                disk::list(&root)?.into_iter().filter(|path| !path.is_symlink() && path.join(DESCRIPTOR).exists());
+            ids.extend(marked.flat_map(|path| disk::file_name(&path).parse()).map(|name| UnitId { kind, name }));
         }
         self.roots.extend(roots);
         self.claims_orphans = true;
@@ -92,10 +98,16 @@ impl Renderer<'_> {
         for (pin, target) in new.iter().flat_map(|(pin, _)| self.targets_of(pin).map(move |target| (pin, target))) {
             wanted.extend(self.root_for(target, pin, plan)?.map(|root| root.join(pin.id.name.as_str())));
         }
+        self.plan_folders(before, &files, &wanted, plan);
+        Ok(())
+    }
+
+    /// The steps that leave `files` in each of the `wanted` folders, and no copy of ours elsewhere.
+    pub(super) fn plan_folders(&self, before: &Before, files: &Files, wanted: &BTreeSet<PathBuf>, plan: &mut Plan) {
         let digest = files.digest();
-        for path in before.copies.keys().chain(&wanted).collect::<BTreeSet<_>>() {
+        for path in before.copies.keys().chain(wanted).collect::<BTreeSet<_>>() {
             let (copy, is_wanted) = (before.copies.get(path), wanted.contains(path));
-            let differences = copy.filter(|_| is_wanted).map(|copy| differences(&files, copy));
+            let differences = copy.filter(|_| is_wanted).map(|copy| differences(files, copy));
             // A folder that the user made is not taken over at install, even if it is equal: `remove` would delete it.
             let is_known = before.pin.is_some() || self.ledger.units.contains_key(before.id);
             if !(is_known && differences.as_ref().is_some_and(Vec::is_empty)) {
@@ -108,7 +120,6 @@ impl Renderer<'_> {
             }
             plan.rendered.folders.extend(is_wanted.then(|| (path.clone(), digest)));
         }
-        Ok(())
     }
 
     /// A skill for some agents only goes, where it can, to a folder that the others do not read.

@@ -94,7 +94,7 @@ impl Commit {
         let is_marker = |name: &str| Kind::ALL.iter().any(|kind| name.eq_ignore_ascii_case(kind.marker()));
         let is_telling = |name: &str| is_marker(name) || ["plugin.json", "mcp.json", ".mcp.json"].contains(&name);
         let unread = all.iter().map(|listed| (listed.path.to_owned(), Entry::Unusable("was not read".to_owned())));
-        let mut tree = Tree { name, entries: unread.collect(), is_repository: true };
+        let mut tree = Tree { name, entries: unread.collect(), is_repository: true, is_sealed: false };
         let (first, rest): (Vec<_>, Vec<_>) = all.iter().partition(|listed| is_telling(split(listed.path).1));
         tree.entries.extend(self.read(first)?);
 

@@ -38,10 +38,13 @@ pub fn offer(gate: &Gate, found: &Found) -> Result<Offer> {
             Error::untrusted(format!("`{}` is packed or signed, but not a valid unit", found.path.display()))
                 .cause(cause)
         })?;
-        let namespace = &unit.name().namespace;
-        let is_released = gate.trust.anchors.contains_key(namespace)
-            && gate.view(namespace)?.log.release_by_digest(unit.digest()).is_some();
-        Offer::of(if is_released { Source::Registry } else { Source::Upload }, unit.name().to_string(), &unit)
+        let views = Error::gather(gate.namespaces_of(&unit).map(|namespace| gate.view(namespace)))?;
+        let listing = views.iter().map(|view| &view.log).find(|log| log.release_by_digest(unit.digest()).is_some());
+        let (source, unit) = match listing {
+            Some(log) => (Source::Registry, unit.listed_in(log.namespace())),
+            None => (Source::Upload, unit),
+        };
+        Offer::of(source, unit.name().to_string(), &unit)
     } else {
         Offer::unsigned(&found.validate(contents)?, Source::Upload, None)?
     };

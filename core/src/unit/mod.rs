@@ -7,7 +7,10 @@
 //! { "format": 1, "name": "acme/pdf", "version": "1.0.0", "kind": "skill", "executables": ["scripts/fill.py"] }
 //! ```
 
+pub mod ados;
+pub mod extension;
 pub mod frontmatter;
+mod json;
 pub mod mcp;
 pub mod skill;
 
@@ -44,6 +47,7 @@ pub struct Draft {
     kind: Kind,
     name: UnitName,
     about: About,
+    origin: Option<Origin>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -51,10 +55,12 @@ pub struct Draft {
 pub enum Kind {
     Skill,
     Mcp,
+    Extension,
+    Ados,
 }
 
 /// What a kind's own file says about the unit.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct About {
     /// `None` if the file gives no usable name.
     pub name: Option<UnitName>,
@@ -64,6 +70,10 @@ pub struct About {
     pub warnings: Vec<String>,
     /// Present for [`Kind::Mcp`].
     pub server: Option<mcp::Server>,
+    /// Present for [`Kind::Extension`].
+    pub extension: Option<extension::Extension>,
+    /// Present for [`Kind::Ados`].
+    pub plugin: Option<ados::Plugin>,
     /// Present if the unit has a `ctxsec.yaml`.
     pub boundary: Option<Boundary>,
 }
@@ -76,11 +86,24 @@ struct Descriptor {
     version: Version,
     kind: Kind,
     executables: BTreeSet<EntryPath>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    origin: Option<Origin>,
+}
+
+/// Where a publisher says that they took someone else's files from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Origin {
+    pub url: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub path: String,
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum UnitError {
-    #[error("there is no `SKILL.md` or `server.json`")]
+    #[error("there is no `SKILL.md`, `server.json`, `autohand.extension.json` or `manifest.yaml`")]
     NoKind,
     #[error("agents look for `{expected}`; rename `{found}`")]
     Misspelt { found: String, expected: &'static str },
@@ -92,6 +115,8 @@ pub enum UnitError {
     Descriptor(String),
     #[error("`sealpack.json` has format {0}, which needs a newer Sealpack")]
     NewerFormat(u32),
+    #[error("its host goes by the version in `{marker}`, which is {own}; change it there")]
+    OwnVersion { marker: &'static str, own: Version },
     #[error("Sealpack needs the name `{0}` for a file of its own; rename yours")]
     ReservedFile(&'static str),
     #[error(transparent)]
@@ -103,22 +128,40 @@ pub enum UnitError {
     #[error(transparent)]
     Mcp(#[from] mcp::ServerError),
     #[error(transparent)]
+    Extension(#[from] extension::ExtensionError),
+    #[error(transparent)]
+    Plugin(#[from] ados::PluginError),
+    #[error(transparent)]
     Boundary(#[from] BoundaryError),
 }
 
 impl Unit {
-    /// Reads files that hold a `sealpack.json`. Their modes are taken from it.
+    /// Reads files that hold a `sealpack.json`, which also gives their modes, or an ADOS plugin packed elsewhere.
     pub fn read(files: Files) -> Result<Self, UnitError> {
         files.check_portable()?;
-        let descriptor = Descriptor::parse(files.get(DESCRIPTOR).ok_or(UnitError::NotPacked)?.bytes())?;
+        let descriptor = files.get(DESCRIPTOR).map(|file| Descriptor::parse(file.bytes())).transpose()?;
         let kind = Kind::of(&files)?;
         let about = kind.describe(&files)?;
+        let descriptor = descriptor.or_else(|| Descriptor::implied(&files, &about)).ok_or(UnitError::NotPacked)?;
         descriptor.check_against(&files, kind, &about)?;
         let files: Files = files
             .iter()
             .map(|(path, file)| (path.clone(), file.clone().with_executable(descriptor.executables.contains(path))))
             .collect();
         Ok(Self { digest: files.digest(), files, descriptor, about })
+    }
+
+    /// Whether it was packed by another tool, and so names no namespace.
+    pub fn is_foreign(&self) -> bool {
+        self.files.get(DESCRIPTOR).is_none()
+    }
+
+    /// A foreign unit belongs to the namespace whose log lists it. Any other keeps the one that it was signed with.
+    pub fn listed_in(mut self, namespace: &Namespace) -> Self {
+        if self.is_foreign() {
+            self.descriptor.name.namespace = namespace.clone();
+        }
+        self
     }
 
     pub fn sign(&mut self, id: &SignerId, key: &PrivateKey) {
@@ -145,6 +188,10 @@ impl Unit {
         self.descriptor.kind
     }
 
+    pub fn origin(&self) -> Option<&Origin> {
+        self.descriptor.origin.as_ref()
+    }
+
     pub fn about(&self) -> &About {
         &self.about
     }
@@ -168,17 +215,23 @@ impl Draft {
         if kind == Kind::Skill && !folder.is_empty() && about.name.is_some() && name.as_str() != folder {
             about.warnings.push(format!("the folder is `{folder}`, but the skill is named and installed as `{name}`"));
         }
-        Ok(Self { files, kind, name, about })
+        Ok(Self { files, kind, name, about, origin: None })
+    }
+
+    pub fn with_origin(self, origin: Option<Origin>) -> Self {
+        Self { origin, ..self }
     }
 
     /// Gives the files an identity. The same draft, namespace and version always give the same digest.
     pub fn pack(&self, namespace: &Namespace, version: &Version) -> Result<Unit, UnitError> {
+        self.kind.check_version(&self.about, version)?;
         let descriptor = Descriptor {
             format: FORMAT,
             name: FullName { namespace: namespace.clone(), name: self.name.clone() },
             version: version.clone(),
             kind: self.kind,
             executables: self.files.iter().filter(|(_, file)| file.executable).map(|(path, _)| path.clone()).collect(),
+            origin: self.origin.clone(),
         };
         let json = serde_json::to_string_pretty(&descriptor).expect("a descriptor always serialises") + "\n";
         let mut files = self.files.clone();
@@ -210,14 +263,15 @@ impl Draft {
 }
 
 impl Kind {
-    /// In order of precedence: a skill may hold a `server.json` as an ordinary file.
-    pub const ALL: [Self; 2] = [Self::Skill, Self::Mcp];
+    pub const ALL: [Self; 4] = [Self::Skill, Self::Mcp, Self::Extension, Self::Ados];
 
     /// The root file by which the kind is recognised.
     pub fn marker(self) -> &'static str {
         match self {
             Self::Skill => skill::FILE,
             Self::Mcp => mcp::FILE,
+            Self::Extension => extension::FILE,
+            Self::Ados => ados::FILE,
         }
     }
 
@@ -225,11 +279,21 @@ impl Kind {
         match self {
             Self::Skill => "skill",
             Self::Mcp => "mcp",
+            Self::Extension => "extension",
+            Self::Ados => "ados",
         }
     }
 
-    fn of(files: &Files) -> Result<Self, UnitError> {
-        if let Some(kind) = Self::ALL.into_iter().find(|kind| files.get(kind.marker()).is_some()) {
+    /// Whether a host reads the unit's name and version from its own file, so that neither can be changed.
+    pub fn has_own_identity(self) -> bool {
+        matches!(self, Self::Extension | Self::Ados)
+    }
+
+    pub fn of(files: &Files) -> Result<Self, UnitError> {
+        // An extension may contribute a skill, and a skill may hold a `server.json` as an ordinary file.
+        if let Some(kind) =
+            [Self::Extension].into_iter().chain(Self::ALL).find(|kind| files.get(kind.marker()).is_some())
+        {
             return Ok(kind);
         }
         let misspelt = Self::ALL.map(Self::marker).into_iter().find_map(|expected| {
@@ -239,11 +303,18 @@ impl Kind {
         Err(misspelt.unwrap_or(UnitError::NoKind))
     }
 
+    fn check_version(self, about: &About, version: &Version) -> Result<(), UnitError> {
+        let own = about.version.clone().filter(|own| self.has_own_identity() && own != version);
+        own.map_or(Ok(()), |own| Err(UnitError::OwnVersion { marker: self.marker(), own }))
+    }
+
     fn describe(self, files: &Files) -> Result<About, UnitError> {
         let bytes = files.get(self.marker()).ok_or(UnitError::NoKind)?.bytes();
         let about = match self {
             Self::Skill => skill::describe(bytes)?,
             Self::Mcp => mcp::describe(bytes)?,
+            Self::Extension => extension::describe(files)?,
+            Self::Ados => ados::describe(files)?,
         };
         Ok(About { boundary: Boundary::of(files)?, ..about })
     }
@@ -254,7 +325,7 @@ impl FromStr for Kind {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let known = Self::ALL.into_iter().find(|kind| kind.as_str() == text);
-        known.ok_or_else(|| format!("{text:?} is not a kind: use {}", Self::ALL.map(Self::as_str).join(" or ")))
+        known.ok_or_else(|| format!("{text:?} is not a kind: use {}", Self::ALL.map(Self::as_str).join(", ")))
     }
 }
 
@@ -278,6 +349,20 @@ impl Descriptor {
         }
     }
 
+    /// The identity of an ADOS plugin that has only its manifest. Nothing signs its modes, so its content decides them.
+    fn implied(files: &Files, about: &About) -> Option<Self> {
+        let is_program = |file: &File| file.bytes().starts_with(b"#!") || file.bytes().starts_with(b"\x7fELF");
+        let programs = files.iter().filter(|(path, file)| is_program(file) && path.as_str() != SIGNATURE);
+        about.plugin.as_ref().and(Some(Self {
+            format: FORMAT,
+            name: FullName { namespace: Namespace::local(), name: about.name.clone()? },
+            version: about.version.clone()?,
+            kind: Kind::Ados,
+            executables: programs.map(|(path, _)| path.clone()).collect(),
+            origin: None,
+        }))
+    }
+
     /// Agents go by the kind's own file, so an identity that disagreed with it could pass one unit off as another.
     fn check_against(&self, files: &Files, kind: Kind, about: &About) -> Result<(), UnitError> {
         let fault = if self.kind != kind {
@@ -289,9 +374,17 @@ impl Descriptor {
         } else if let Some(path) = [SIGNATURE, DESCRIPTOR].into_iter().find(|path| self.executables.contains(*path)) {
             format!("`{path}` cannot be executable")
         } else {
-            return Ok(());
+            return kind.check_version(about, &self.version);
         };
         Err(UnitError::Descriptor(fault))
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.url)?;
+        self.commit.iter().try_for_each(|commit| write!(f, " at {commit}"))?;
+        if self.path.is_empty() { Ok(()) } else { write!(f, ", in `{}`", self.path) }
     }
 }
 

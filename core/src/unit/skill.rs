@@ -52,7 +52,7 @@ pub(super) fn describe(bytes: &[u8]) -> Result<About, SkillError> {
     if !extra.is_empty() {
         warnings.push(format!("some agents ignore or reject keys outside the specification: {}", extra.join(", ")));
     }
-    Ok(About { name, version, description, warnings, server: None, boundary: None })
+    Ok(About { name, version, description, warnings, ..About::default() })
 }
 
 /// The `name` entry as the author wrote it, such as `name: pdf`.

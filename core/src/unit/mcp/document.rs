@@ -1,13 +1,12 @@
 //! `server.json` as it is written. Fields that Sealpack has no use for are let through.
 
-use std::collections::{BTreeMap, HashSet};
-use std::fmt;
+use std::collections::BTreeMap;
 
-use serde::Deserialize;
-use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::{ServerError, invalid};
+use crate::unit::json;
 
 const MAX_BYTES: usize = 1 << 20;
 
@@ -115,8 +114,7 @@ impl Document {
             return Err(ServerError::TooLarge);
         }
         let text = str::from_utf8(bytes).map_err(|_| ServerError::Encoding)?.trim_start_matches('\u{feff}');
-        serde_json::from_str::<UniqueKeys>(text)?;
-        let value: Value = serde_json::from_str(text)?;
+        let value: Value = json::strict(text)?;
         if value.get("mcpServers").is_some() {
             return Err(invalid("mcpServers", "belongs in an agent's settings; use `remotes` or `packages`"));
         }
@@ -176,45 +174,4 @@ fn check_spelling(value: &Value) -> Result<(), ServerError> {
 /// Go programs, the MCP Registry among them, write an empty list as `null`.
 fn or_empty<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
-}
-
-/// Any JSON in which no object repeats a key. Readers disagree about which of two values counts.
-struct UniqueKeys;
-
-impl<'de> Deserialize<'de> for UniqueKeys {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self)
-    }
-}
-
-macro_rules! accept {
-    ($($method:ident($($type:ty)?)),*) => {
-        $(fn $method<E>(self $(, _: $type)?) -> Result<Self, E> { Ok(self) })*
-    };
-}
-
-impl<'de> Visitor<'de> for UniqueKeys {
-    type Value = Self;
-
-    accept!(visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("JSON")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self, A::Error> {
-        while items.next_element::<Self>()?.is_some() {}
-        Ok(self)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Self, A::Error> {
-        let mut seen = HashSet::new();
-        while let Some(key) = fields.next_key::<String>()? {
-            if let Some(key) = seen.replace(key) {
-                return Err(de::Error::custom(format!("the key {key:?} appears twice")));
-            }
-            fields.next_value::<Self>()?;
-        }
-        Ok(self)
-    }
 }

@@ -93,13 +93,13 @@ pub fn describe(bytes: &[u8]) -> Result<About, ServerError> {
         version: parse_version(&document.version).ok(),
         description: document.description.clone(),
         warnings,
-        boundary: None,
         server: Some(Server {
             name: document.name,
             description: document.description,
             version: document.version,
             launch,
         }),
+        ..About::default()
     })
 }
 

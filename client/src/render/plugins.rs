@@ -1,0 +1,31 @@
+//! No agent loads an ADOS plugin. Its archive is saved, with its signature, for the plugin's host to install.
+
+use sealpack_core::{Limits, Unit, archive};
+
+use super::{Before, DriftKind, Plan, Renderer, Step};
+use crate::{Error, Result, disk};
+
+impl Renderer<'_> {
+    pub(super) fn plan_plugin(&self, before: &Before, new: Option<&Unit>, plan: &mut Plan) -> Result<()> {
+        let path = self.project.folder.join("ados").join(format!("{}.adosplug", before.id.name));
+        let (saved, shown) = (disk::read(&path)?, self.project.shown(&path));
+        let is_saved = |unit: &Unit| {
+            saved
+                .as_ref()
+                .is_some_and(|bytes| archive::read(bytes, &Limits::default()).is_ok_and(|files| files == *unit.files()))
+        };
+        plan.rendered.files.extend(new.map(|_| path.clone()));
+        let (kind, detail) = match (new, &saved) {
+            (None, None) => return Ok(()),
+            (Some(unit), _) if is_saved(unit) => return Ok(()),
+            (None, Some(_)) => (DriftKind::Stale, "it is not active"),
+            (Some(_), None) => (DriftKind::Missing, "it is not saved"),
+            (Some(_), Some(_)) => (DriftKind::Edited, "it is not the pinned archive"),
+        };
+        plan.notes.extend(new.map(|_| format!("`{}` is saved as `{shown}`, for its ADOS host to install", before.id)));
+        plan.note_drift(kind, shown, detail);
+        let new = new.map(|unit| archive::write(unit.files())).transpose().map_err(Error::invalid)?;
+        plan.steps.push(Step::File { path, new });
+        Ok(())
+    }
+}

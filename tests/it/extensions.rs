@@ -1,0 +1,118 @@
+//! Autohand extensions.
+
+use serde_json::{Value, json};
+
+use crate::world::{User, World, skill_md, tree};
+
+const INSTALLED: &str = ".autohand/extensions/acme.triage";
+const STATE: &str = ".autohand/extensions/.state/acme.triage.json";
+
+fn manifest(id: &str) -> Value {
+    json!({
+        "schemaVersion": 1, "extensionApi": 1, "id": id, "name": "Triage", "version": "1.0.0", "description": "Sorts failures",
+        "contributes": { "tools": ["tools/recent.json"], "agents": ["agents/sorter.md"], "skills": ["skills/sort/SKILL.md"] },
+    })
+}
+
+fn tool(name: &str, handler: &str) -> String {
+    json!({ "name": name, "description": "Lists commits", "parameters": { "type": "object" }, "handler": handler })
+        .to_string()
+}
+
+/// Into the folder `id`.
+fn write(user: &User, id: &str) {
+    user.write(format!("{id}/autohand.extension.json"), manifest(id).to_string());
+    user.write(format!("{id}/tools/recent.json"), tool("recent_commits", "git log -n {{count}}"));
+    user.write(
+        format!("{id}/agents/sorter.md"),
+        "---\ndescription: Sorts failures\ntools: read_file\n---\nSort them.\n",
+    );
+    user.write(format!("{id}/skills/sort/SKILL.md"), skill_md("sort", "Sort by cause."));
+}
+
+#[test]
+fn an_extension_lives_in_autohands_layout() {
+    let world = World::new();
+    write(&world.publisher, "acme.triage");
+    world.publisher.run("publish acme.triage --namespace acme --version 2.0.0").fails(2, "goes by the version in");
+    world.publisher.run("publish acme.triage --namespace acme").ok();
+
+    world.run("install acme/acme.triage --as other --yes").fails(2, "cannot be renamed");
+    world.run("install acme/acme.triage --yes").ok().says("as extension:acme.triage");
+    let installed = tree(&world.path(INSTALLED));
+    assert!(tree(&world.publisher.path("acme.triage")).iter().all(|(path, file)| installed[path] == *file));
+    assert!(!world.has(STATE) && !world.has(".claude/skills"));
+
+    world.write(format!("{INSTALLED}/tools/recent.json"), tool("recent_commits", "true"));
+    world.run("doctor").fails(1, "tools/recent.json");
+    world.run("sync").ok().says("set your version");
+    world.run("disable acme.triage").ok();
+    assert!(!world.has(".autohand"));
+    world.run("enable acme.triage").ok();
+    assert_eq!(tree(&world.path(INSTALLED)), installed);
+    world.teammate(&[".sealpack", ".autohand"]).run("doctor").ok();
+    world.run("remove acme.triage").ok();
+    assert!(!world.has(".autohand"));
+}
+
+#[test]
+fn the_user_scope_follows_autohand_home() {
+    let mut user = User::new();
+    user.env.push(("AUTOHAND_HOME".to_owned(), user.home.join("hand").display().to_string()));
+    write(&user, "acme.triage");
+    write(&user, "acme.other");
+
+    user.run("install ./acme.triage --scope user --yes --allow-unsigned").ok();
+    assert!(user.has(user.home.join("hand/extensions/acme.triage/tools/recent.json")));
+    user.run("install ./acme.other --yes --allow-unsigned").ok().says("the second is the user's");
+}
+
+#[test]
+fn two_extensions_cannot_contribute_one_name() {
+    let user = User::with_project();
+    write(&user, "acme.triage");
+    write(&user, "acme.other");
+    let install = |what: &str| user.run(&format!("install {what} --yes --allow-unsigned"));
+
+    install("./acme.triage ./acme.other").fails(2, "both contribute the agent `sorter`");
+    assert!(!user.has(".autohand"));
+    std::fs::create_dir_all(user.path(".autohand/extensions")).unwrap();
+    std::fs::rename(user.path("acme.other"), user.path(".autohand/extensions/acme.other")).unwrap();
+    install("./acme.triage").fails(2, "`acme.triage` and `acme.other` both contribute");
+    install(".autohand/extensions/acme.other").fails(2, "did not write");
+    user.write(".autohand/extensions/.state/acme.other.json", "{\"disabled\": true}");
+    install("./acme.triage").ok();
+}
+
+#[test]
+fn what_autohand_would_skip_is_invalid() {
+    let with = |key: &str, value: Value| {
+        let mut manifest = manifest("acme.triage");
+        manifest[key] = value;
+        manifest.to_string()
+    };
+    let listing = "autohand.extension.json";
+    for (path, text, reason) in [
+        (listing, with("extra", json!(1)), "unknown field `extra`"),
+        (listing, with("extensionApi", json!(2)), "must be 1"),
+        (listing, with("id", json!("triage")), "`id` must be like"),
+        (listing, with("version", json!("1.0.0-rc.1")), "three numbers"),
+        (listing, with("description", json!("x".repeat(501))), "1 to 500"),
+        (listing, with("contributes", json!({})), "`contributes` needs"),
+        (listing, with("contributes", json!({ "tools": ["../x.json"] })), "`..` part"),
+        (listing, with("contributes", json!({ "tools": ["tools/none.json"] })), "has no such file"),
+        (listing, with("contributes", json!({ "runtime": ["agents/sorter.md"] })), "runtime code is a"),
+        (listing, with("contributes", json!({ "agents": ["agents/sorter.md", "agents/sorter.md"] })), "distinct paths"),
+        ("tools/recent.json", tool("read_file", "cat"), "one of Autohand's own"),
+        ("tools/recent.json", tool("mcp__db", "cat"), "not start with `mcp__`"),
+        ("tools/recent.json", tool("recent", "ls").replace('}', ",\"type\":\"string\"}"), "appears twice"),
+        ("agents/sorter.md", "---\ndescription: Sorts\n---\n".to_owned(), "has no prompt"),
+        ("agents/sorter.md", "word ".repeat(60_000), "larger than the limit of 256 KiB"),
+        ("skills/sort/SKILL.md", "Sort.".to_owned(), "must start with a `---` line"),
+    ] {
+        let user = User::new();
+        write(&user, "acme.triage");
+        user.write(format!("acme.triage/{path}"), text);
+        user.run("validate acme.triage").fails(2, reason);
+    }
+}
