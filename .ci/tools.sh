@@ -36,3 +36,16 @@ need_npm() {
     fi
     PATH="$prefix/node_modules/.bin:$PATH"
 }
+
+# need_pip FOLDER PACKAGE==VERSION...
+need_pip() {
+    local prefix="$tools/$1"
+    shift
+    if [[ "$(cat "$prefix/.installed" 2>/dev/null)" != "$*" ]]; then
+        python3 -c 'import ensurepip' 2>/dev/null || need_debian python3-venv
+        python3 -m venv "$prefix"
+        "$prefix/bin/pip" install --quiet "$@"
+        echo "$*" >"$prefix/.installed"
+    fi
+    PATH="$prefix/bin:$PATH"
+}

@@ -10,7 +10,7 @@ use sealpack_core::{Draft, EntryPath, File, Files, Kind, Limits, UnitName, archi
 use walkdir::{DirEntry, WalkDir};
 
 use crate::error::IoContext;
-use crate::tree::Tree;
+use crate::tree::{Entry, SERVER_FILES, Tree};
 use crate::{Error, Result, disk};
 
 /// What tools and systems leave beside an author's files.
@@ -58,27 +58,31 @@ pub struct Snapshot {
 
 /// The units at `path`: a unit's folder or main file, an archive, or a folder or zip that holds several.
 pub fn find(path: &Path, take: Take) -> Result<Vec<Found>> {
-    let is_folder = fs::metadata(path).at("read", path)?.is_dir();
-    let found = match disk::file_name(path) {
-        _ if is_folder => find_in_folder(path, take)?,
-        name if [Kind::Skill, Kind::Extension, Kind::Ados]
-            .iter()
-            .any(|kind| name.eq_ignore_ascii_case(kind.marker())) =>
-        {
-            find_in_folder(disk::parent(path), take)?
-        }
-        name if name.ends_with(".json") => {
-            let file = File::new(read_file(path, Limits::default().file_bytes)?);
-            vec![Found::loaded(path, "", take, Contents::of_server(file))]
-        }
-        _ => read_tree(path)?.find(path, "", take),
-    };
-    if found.is_empty() {
-        return Err(Error::invalid(format!("there is no unit in `{}`", path.display())).hint(
-            "a unit is a folder with a `SKILL.md`, `server.json`, `autohand.extension.json` or ADOS `manifest.yaml`",
-        ));
+    Some(search(path, take)?).filter(|found| !found.is_empty()).ok_or_else(|| no_unit(path))
+}
+
+/// Like [`find`], but there may be none.
+pub fn search(path: &Path, take: Take) -> Result<Vec<Found>> {
+    if fs::metadata(path).at("read", path)?.is_dir() {
+        find_in_folder(path, take)
+    } else if is_archive(path) {
+        Ok(read_tree(path)?.find(path, "", take))
+    } else if marker_kind(disk::file_name(path)).is_some_and(|kind| kind != Kind::Mcp) {
+        find_in_folder(disk::parent(path), take)
+    } else {
+        let file = File::new(read_file(path, Limits::default().file_bytes)?);
+        Ok(vec![Found::loaded(path, "", take, Contents::of_server(file))])
     }
-    Ok(found)
+}
+
+/// Any file is taken for one but a unit's main file, and JSON, which describes a server.
+pub fn is_archive(file: &Path) -> bool {
+    marker_kind(disk::file_name(file)).is_none() && !disk::file_name(file).ends_with(".json")
+}
+
+pub fn no_unit(path: &Path) -> Error {
+    Error::invalid(format!("there is no unit in `{}`", path.display()))
+        .hint("a unit is a folder with a `SKILL.md`, `server.json`, `autohand.extension.json` or ADOS `manifest.yaml`")
 }
 
 pub fn find_all(paths: &[PathBuf], take: Take) -> Result<Vec<Found>> {
@@ -181,11 +185,15 @@ impl Take {
     }
 }
 
+pub fn marker_kind(name: &str) -> Option<Kind> {
+    Kind::ALL.into_iter().find(|kind| name.eq_ignore_ascii_case(kind.marker()))
+}
+
 /// Many programs have a `manifest.yaml`, or a `server.json` deep in their tree, so those count only if they look right.
 pub(crate) fn marks_unit(name: &str, is_top: bool, content: impl FnOnce() -> Option<Vec<u8>>) -> bool {
     let is_mcp =
         |text: &str| ["\"remotes\"", "\"packages\"", "modelcontextprotocol"].iter().any(|sign| text.contains(sign));
-    match Kind::ALL.into_iter().find(|kind| name.eq_ignore_ascii_case(kind.marker())) {
+    match marker_kind(name) {
         Some(Kind::Mcp) if !is_top => content().is_some_and(|bytes| is_mcp(&String::from_utf8_lossy(&bytes))),
         Some(Kind::Ados) => content().is_some_and(|bytes| ados::is_manifest(&String::from_utf8_lossy(&bytes))),
         kind => kind.is_some(),
@@ -199,8 +207,17 @@ fn find_in_folder(root: &Path, take: Take) -> Result<Vec<Found>> {
     while let Some(entry) = walk.next().transpose().at("read", root)? {
         let path = entry.path();
         let marks = |file: &PathBuf| marks_unit(disk::file_name(file), entry.depth() == 0, || disk::read(file).ok()?);
-        if entry.file_type().is_file() || !disk::list(path)?.iter().any(marks) {
-            continue;
+        let markers: Vec<_> =
+            if entry.file_type().is_file() { continue } else { disk::list(path)?.into_iter().filter(marks).collect() };
+        let is_repository =
+            || [".git", DESCRIPTOR, SIGNATURE].map(|name| path.join(name).exists()) == [true, false, false];
+        match &markers[..] {
+            [] => continue,
+            [server] if take == Take::Authored && server.ends_with(mcp::FILE) && is_repository() => {
+                found.extend(server_of_repository(path)?);
+                continue;
+            }
+            _ => {}
         }
         if entry.file_type().is_dir() || entry.depth() == 0 {
             walk.skip_current_dir();
@@ -215,6 +232,19 @@ fn find_in_folder(root: &Path, take: Take) -> Result<Vec<Found>> {
         }
     }
     Ok(found)
+}
+
+/// The root of a server's repository holds its source code, which is no part of its description.
+fn server_of_repository(root: &Path) -> Result<Vec<Found>> {
+    let (mut tree, mut tally) = (Tree { is_repository: true, ..Tree::default() }, Limits::default().tally());
+    for entry in WalkDir::new(root).max_depth(1) {
+        let entry = entry.at("read", root)?;
+        if SERVER_FILES.contains(&disk::file_name(entry.path())) {
+            let (path, file) = load(&entry, root, &mut tally)?;
+            tree.entries.insert(path.to_string(), Entry::File(file));
+        }
+    }
+    Ok(tree.find(root, "", Take::Authored))
 }
 
 /// The units among the files of an archive or of any other tree in memory, which `path` names in messages.

@@ -11,6 +11,7 @@ pub mod author;
 pub mod cli;
 pub mod context;
 pub mod credentials;
+pub mod curate;
 mod disk;
 pub mod document;
 mod error;

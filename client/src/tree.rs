@@ -7,11 +7,14 @@ use std::path::Path;
 use flate2::read::MultiGzDecoder;
 use sealpack_core::files::{SIGNATURE, Tally};
 use sealpack_core::unit::{DESCRIPTOR, mcp};
-use sealpack_core::{File, Files, Limits, archive};
+use sealpack_core::{File, Files, Limits, archive, boundary};
 use tar::EntryType;
 
 use crate::folder::{Contents, Found, Take, leads_outside, marks_unit};
 use crate::{Error, Result};
+
+/// All that a server takes from the root of its repository.
+pub const SERVER_FILES: [&str; 2] = [mcp::FILE, boundary::FILE];
 
 const MAX_LINK_DEPTH: usize = 8;
 
@@ -61,9 +64,9 @@ impl Tree {
         }
         let folders = self.folders(under, take);
         let units = folders.iter().map(|folder| found(folder, self.read(folder, take)));
-        let server = self.file(mcp::FILE).filter(|_| under.is_empty() && self.is_repository && !folders.contains(&""));
-        let server = server.filter(|file| marks_unit(mcp::FILE, false, || Some(file.bytes().to_vec())));
-        server.map(|file| found("", Contents::of_server(file.clone()))).into_iter().chain(units).collect()
+        let is_alone = under.is_empty() && self.is_repository && !folders.contains(&"");
+        let has_server = is_alone && marks_unit(mcp::FILE, false, || Some(self.file(mcp::FILE)?.bytes().to_vec()));
+        has_server.then(|| found(mcp::FILE, self.read_server())).into_iter().chain(units).collect()
     }
 
     /// The folders of the units at or below `under`. The outermost unit owns whatever is nested in it.
@@ -100,6 +103,13 @@ impl Tree {
         let contents = Contents { folder: name.to_owned(), ..Contents::default() };
         let mut reader = Reader { tree: self, folder, take, tally: Limits::default().tally(), contents };
         reader.copy(folder, "", 0)?;
+        Ok(reader.contents)
+    }
+
+    fn read_server(&self) -> Result<Contents> {
+        let (tally, contents) = (Limits::default().tally(), Contents::default());
+        let mut reader = Reader { tree: self, folder: "", take: Take::Authored, tally, contents };
+        SERVER_FILES.iter().try_for_each(|name| reader.copy(name, name, 0))?;
         Ok(reader.contents)
     }
 

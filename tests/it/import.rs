@@ -1,7 +1,6 @@
 //! Taking over a project that other tools, or people, have filled.
 
 use std::os::unix::fs::symlink;
-use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
@@ -194,19 +193,8 @@ fn a_clone_with_only_lock_files_fetches_what_they_name() {
     user.run("import").fails(2, "needs a newer Sealpack");
 }
 
-/// Runs a program that `.ci/tools.sh` installed.
 fn peer(user: &User, line: &str) {
-    let cache =
-        std::env::var_os("XDG_CACHE_HOME").map_or_else(|| std::env::home_dir().unwrap().join(".cache"), PathBuf::from);
-    let folders =
-        ["node/bin", "peers/node_modules/.bin", "apm/bin"].map(|folder| cache.join("sealpack-ci").join(folder));
-    let path =
-        std::env::join_paths(folders.into_iter().chain(std::env::split_paths(&std::env::var_os("PATH").unwrap())));
-    let mut command = user.program("env");
-    Output::from(
-        command.env("PATH", path.unwrap()).env("DO_NOT_TRACK", "1").args(shlex::split(line).unwrap()).output().unwrap(),
-    )
-    .ok();
+    Output::from(user.program("env").arg("DO_NOT_TRACK=1").args(shlex::split(line).unwrap()).output().unwrap()).ok();
 }
 
 /// Imports with no network, passes `doctor`, and then follows the repository.

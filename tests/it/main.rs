@@ -1,14 +1,13 @@
 //! End-to-end tests through the two real binaries. Run them with `cargo test --workspace`, which builds both.
 
+mod ados;
 mod authoring;
 mod configs;
 mod crashes;
 mod dishonest;
 mod drift;
-mod forged;
-mod ados;
-mod configs;
 mod extensions;
+mod forged;
 mod git;
 mod hub;
 mod import;
@@ -18,9 +17,6 @@ mod mcp;
 mod openid;
 mod organisation;
 mod policy;
-mod real_agents;
-mod scan;
-mod site;
 mod real_agents;
 mod scan;
 mod site;

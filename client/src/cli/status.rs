@@ -118,9 +118,14 @@ impl One {
         let details = shell.project(self.scope.scope)?.show(&self.unit)?;
         let mut text = Text::default();
         text.review(&details.review, Detail::Everything);
+        details.taken_from.iter().for_each(|origin| _ = text.field("taken from", origin));
         let is_known = details.pin.is_some() || !details.paths.is_empty();
         text.field("state", if is_known { details.review.trust_state.to_string() } else { "not installed".to_owned() });
         for pin in details.pin.iter().filter(|pin| pin.digest == details.review.digest) {
+            pin.upstream
+                .iter()
+                .flat_map(|upstream| &upstream.commit)
+                .for_each(|commit| _ = text.field("commit", commit));
             (!pin.enabled).then(|| text.field("enabled", "no"));
             (!pin.agents.is_empty()).then(|| text.field("only for", joined(&pin.agents)));
             (!pin.grants.is_empty()).then(|| text.field("grants", joined(pin.grants.keys())));

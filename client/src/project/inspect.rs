@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use sealpack_core::diff::{self, FileDiff};
+use sealpack_core::unit::Origin;
 use sealpack_core::{Digest, EntryPath, Files, Kind};
 use serde::Serialize;
 
@@ -32,6 +33,8 @@ pub struct Details {
     pub review: Review,
     /// `None` if the unit is not in the manifest.
     pub pin: Option<Pin>,
+    /// Where its publisher says that they took it from.
+    pub taken_from: Option<Origin>,
     pub files: Vec<FileInfo>,
     /// Where it is rendered, or where it waits.
     pub paths: Vec<String>,
@@ -119,6 +122,7 @@ impl Project {
         Ok(Details {
             review: self.review(&gate, &state, &checked, &pin)?,
             pin: pinned.cloned(),
+            taken_from: checked.unit().origin().cloned(),
             files: files.collect(),
             paths: rendered.chain(jailed.exists().then_some(&jailed)).map(|path| self.shown(path)).collect(),
             content: checked.unit().files().clone(),

@@ -99,7 +99,7 @@ impl Address {
     }
 
     /// The last part of the address, without `.git`.
-    pub(super) fn name(&self) -> String {
+    pub fn name(&self) -> String {
         let last = self.origin.trim_end_matches("/.git").trim_end_matches('/').rsplit(['/', ':']).next();
         decoded(last.unwrap_or_default().trim_end_matches(".git"))
     }

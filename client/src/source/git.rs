@@ -9,13 +9,13 @@ use std::io::{IsTerminal, Seek, Write};
 use std::process::{Command, Stdio};
 
 use bytes::Bytes;
-use sealpack_core::{File, Kind, Limits};
+use sealpack_core::{File, Limits};
 use tempfile::TempDir;
 
 use super::address::{Address, Form};
 use crate::error::IoContext;
-use crate::folder::Take;
-use crate::tree::{Entry, Tree, folders_of, inside, split};
+use crate::folder::{Take, marker_kind};
+use crate::tree::{Entry, SERVER_FILES, Tree, folders_of, inside, split};
 use crate::{Context, Error, Result, disk};
 
 /// What the units of one repository may add up to.
@@ -91,8 +91,10 @@ impl Commit {
         let all: Vec<_> = listing.split('\0').filter_map(Listed::parse).filter(is_asked).collect();
 
         // Whether a marker makes a unit can depend on what it says, so those are read first.
-        let is_marker = |name: &str| Kind::ALL.iter().any(|kind| name.eq_ignore_ascii_case(kind.marker()));
-        let is_telling = |name: &str| is_marker(name) || ["plugin.json", "mcp.json", ".mcp.json"].contains(&name);
+        let is_telling = |name: &str| {
+            let is_plugins = name == "plugin.json" || (name.contains("mcp") && name.ends_with(".json"));
+            marker_kind(name).is_some() || SERVER_FILES.contains(&name) || is_plugins
+        };
         let unread = all.iter().map(|listed| (listed.path.to_owned(), Entry::Unusable("was not read".to_owned())));
         let mut tree = Tree { name, entries: unread.collect(), is_repository: true, is_sealed: false };
         let (first, rest): (Vec<_>, Vec<_>) = all.iter().partition(|listed| is_telling(split(listed.path).1));

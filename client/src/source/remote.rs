@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use sealpack_core::UnitName;
+use sealpack_core::unit::Origin;
 use url::Url;
 
 use super::address::{Address, Form};
@@ -77,6 +78,13 @@ impl Address {
 }
 
 impl Fetched {
+    /// For publishing, so it holds no path of this machine.
+    pub fn origin_of(&self, found: &Found) -> Origin {
+        let Address { origin, .. } = &self.address;
+        let url = if origin.starts_with("file:") { format!("file:{}", self.address.name()) } else { origin.clone() };
+        Origin { url, commit: self.commit.clone(), path: found.within.clone() }
+    }
+
     fn fill(&mut self, context: &Context, paths: Option<Vec<String>>) -> Result<()> {
         let commit = self.address.is_git().then(|| Commit::fetch(context, &mut self.address)).transpose()?;
         let address = &self.address;
