@@ -13,7 +13,7 @@ use walkdir::WalkDir;
 use crate::error::IoContext;
 use crate::folder::{self, Contents, Found, Take, relative};
 use crate::source::Address;
-use crate::tree::{Tree, folders_of, join, split};
+use crate::tree::{SERVER_FILES, Tree, folders_of, join, split};
 use crate::{Context, Error, Result, disk};
 
 /// Stands in a generated `server.json` whose plugin states no version.
@@ -165,6 +165,9 @@ impl<'a> Whole<'a> {
 
     /// Names each remaining file by its outermost folder that holds no unit.
     fn explain_rest(&mut self) {
+        if self.found.iter().any(|found| found.within == mcp::FILE) {
+            SERVER_FILES.iter().for_each(|name| _ = self.rest.remove(*name));
+        }
         let holding: BTreeSet<_> = self.found.iter().flat_map(|found| folders_of(&found.within)).chain([""]).collect();
         let outermost = self.rest.iter().filter_map(|path| folders_of(path).find(|folder| !holding.contains(folder)));
         let reason = |path: &str| match split(path).1.trim_end_matches(".json") {

@@ -156,7 +156,11 @@ impl<'a> Renderer<'a> {
     /// Deletes what a killed command had written aside.
     pub fn sweep(&self) -> Result<()> {
         let paths = self.roots.iter().chain(self.configs.keys().map(|config| &config.path));
-        paths.map(|path| disk::parent(path)).try_for_each(disk::sweep)
+        let extensions =
+            self.extension_root().into_iter().flat_map(|root| [disk::parent(&root).to_owned(), root.join(".state")]);
+        let mut folders =
+            paths.map(|path| disk::parent(path).to_owned()).chain(extensions).chain([self.plugin_folder()]);
+        folders.try_for_each(|folder| disk::sweep(&folder))
     }
 
     /// The steps that leave `new` rendered, or with `None`, nothing of the unit.

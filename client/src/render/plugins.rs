@@ -1,13 +1,19 @@
 //! No agent loads an ADOS plugin. Its archive is saved, with its signature, for the plugin's host to install.
 
+use std::path::PathBuf;
+
 use sealpack_core::{Limits, Unit, archive};
 
 use super::{Before, DriftKind, Plan, Renderer, Step};
 use crate::{Error, Result, disk};
 
 impl Renderer<'_> {
+    pub(super) fn plugin_folder(&self) -> PathBuf {
+        self.project.folder.join("ados")
+    }
+
     pub(super) fn plan_plugin(&self, before: &Before, new: Option<&Unit>, plan: &mut Plan) -> Result<()> {
-        let path = self.project.folder.join("ados").join(format!("{}.adosplug", before.id.name));
+        let path = self.plugin_folder().join(format!("{}.adosplug", before.id.name));
         let (saved, shown) = (disk::read(&path)?, self.project.shown(&path));
         let is_saved = |unit: &Unit| {
             saved

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use sealpack_core::UnitName;
-use sealpack_core::unit::Origin;
+use sealpack_core::unit::{Origin, mcp};
 use url::Url;
 
 use super::address::{Address, Form};
@@ -13,7 +13,7 @@ use super::{Offer, upload, web};
 use crate::folder::{Found, Take};
 use crate::gate::{Claim, Gate};
 use crate::manifest::{Pin, Source, Upstream};
-use crate::tree::{Tree, inside};
+use crate::tree::{Tree, inside, join};
 use crate::{Context, Error, Result};
 
 /// What an address held at one moment.
@@ -115,7 +115,10 @@ impl Fetched {
 
     /// The unit in the wanted folder or, where a lock file named only a repository, the one of that name.
     fn current(&self, gate: &Gate, root: &Path, Wanted { name, address }: &Wanted) -> Result<Offer> {
-        let exact = self.found.iter().find(|found| found.within == address.path);
+        let exact = self
+            .found
+            .iter()
+            .find(|found| found.within == address.path || found.within == join(&address.path, mcp::FILE));
         let mut inner = self.found.iter().filter(|found| inside(&found.within, &address.path).is_some());
         let found = exact.or_else(|| inner.find(|found| found.name().as_ref() == Some(name)));
         self.offer(
