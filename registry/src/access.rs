@@ -3,7 +3,7 @@
 //! [`Registry::access`] is the only way from a request to a namespace, and it gives one answer for a namespace that
 //! is missing and for one that the caller may not read.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
 use sealpack_core::wire::{Category, Identity, Role, Subject, TokenInfo};
@@ -24,7 +24,7 @@ pub struct Caller {
     /// `None` for an anonymous caller.
     token: Option<TokenInfo>,
     admin: bool,
-    roles: BTreeSet<(Namespace, Role)>,
+    roles: BTreeMap<Namespace, Vec<Role>>,
 }
 
 /// A namespace that the caller may read.
@@ -70,7 +70,7 @@ impl Registry {
         let mut caller = Caller { token: Some(token), ..Caller::default() };
         for (namespace, role) in rows {
             match db::parse_optional(&namespace)? {
-                Some(namespace) => _ = caller.roles.insert((namespace, db::parse(&role)?)),
+                Some(namespace) => caller.roles.entry(namespace).or_default().push(db::parse(&role)?),
                 None => caller.admin = true,
             }
         }
@@ -97,8 +97,7 @@ impl Caller {
         let Some(token) = &self.token else { return false };
         let in_scope = token.namespace.as_ref().is_none_or(|only| only == namespace)
             && token.role.is_none_or(|only| only.includes(role));
-        let held = || self.roles.range((namespace.clone(), Role::Reader)..=(namespace.clone(), Role::Owner));
-        in_scope && (self.admin || held().any(|(_, held)| held.includes(role)))
+        in_scope && (self.admin || self.roles.get(namespace).into_iter().flatten().any(|held| held.includes(role)))
     }
 
     /// The user, if the token has all their rights. A narrower one must not make or see other tokens.

@@ -18,6 +18,8 @@ use crate::error::{Error, Result};
 use crate::logs::State;
 
 const MAX_WORDS: usize = 16;
+/// How many of a word's first bytes the Bloom filters know.
+const START_BYTES: usize = 8;
 
 #[derive(Default)]
 pub struct Catalog {
@@ -44,6 +46,8 @@ struct Index {
     /// Where each word starts in `text` and in `units`, and lastly where both end.
     words: Vec<(u32, u32)>,
     units: Vec<u32>,
+    /// A Bloom filter of the words' starts. It rules most shelves out with one read of memory.
+    starts: Vec<u8>,
 }
 
 impl Catalog {
@@ -61,11 +65,17 @@ impl Registry {
             return Err(Error::invalid(format_args!("a search has at most {MAX_WORDS} words")));
         }
         let shelves = self.shelves().await?;
-        let readable = || shelves.iter().filter(|(name, (public, _))| *public || caller.has(name, Role::Reader));
-        let by_name = readable().flat_map(|(_, (_, shelf))| shelf.find(&shelf.names, &terms));
-        let mut hits: Vec<_> = by_name.take(limit).collect();
+        let starts: Vec<_> = terms.iter().map(|term| start_hash(term.as_bytes())).collect();
+        let find = |index: fn(&Shelf) -> &Index| {
+            let (starts, terms) = (&starts, &terms);
+            let likely =
+                shelves.iter().filter(move |(_, (_, shelf))| starts.iter().all(|start| index(shelf).may_have(*start)));
+            let readable = likely.filter(|(name, (public, _))| *public || caller.has(name, Role::Reader));
+            readable.flat_map(move |(_, (_, shelf))| shelf.find(index(shelf), terms))
+        };
+        let mut hits: Vec<_> = find(|shelf| &shelf.names).take(limit).collect();
         hits.sort_by_key(|hit| hit.name.name.as_str().len());
-        for hit in readable().flat_map(|(_, (_, shelf))| shelf.find(&shelf.all, &terms)) {
+        for hit in find(|shelf| &shelf.all) {
             if hits.len() == limit {
                 break;
             } else if !hits.iter().any(|other| std::ptr::eq(*other, hit)) {
@@ -145,8 +155,15 @@ impl Index {
             texts.iter().zip(0..).flat_map(|(text, unit)| words(text).map(move |word| (word, unit))).collect();
         pairs.sort_unstable();
         pairs.dedup();
-        let mut index = Self { text: String::new(), words: vec![(0, 0)], units: Vec::with_capacity(pairs.len()) };
-        for same in pairs.chunk_by(|a, b| a.0 == b.0) {
+        let by_word = pairs.chunk_by(|a, b| a.0 == b.0);
+        let starts = vec![0; (by_word.clone().count() * 2).next_power_of_two()];
+        let mut index =
+            Self { text: String::new(), words: vec![(0, 0)], units: Vec::with_capacity(pairs.len()), starts };
+        for same in by_word {
+            for length in 1..=same[0].0.len().min(START_BYTES) {
+                let (byte, bit) = index.place(start_hash(&same[0].0.as_bytes()[..length]));
+                index.starts[byte] |= bit;
+            }
             index.text.push_str(same[0].0);
             index.units.extend(same.iter().map(|(_, unit)| unit));
             index.words.push((index.text.len() as u32, index.units.len() as u32));
@@ -154,6 +171,15 @@ impl Index {
         index.text.shrink_to_fit();
         index.words.shrink_to_fit();
         index
+    }
+
+    fn may_have(&self, start: usize) -> bool {
+        let (byte, bit) = self.place(start);
+        self.starts[byte] & bit != 0
+    }
+
+    fn place(&self, start: usize) -> (usize, u8) {
+        ((start >> 3) & (self.starts.len() - 1), 1 << (start & 7))
     }
 
     /// Sorted, and each once.
@@ -171,6 +197,11 @@ impl Index {
         units.dedup();
         units
     }
+}
+
+fn start_hash(word: &[u8]) -> usize {
+    let start = word.iter().take(START_BYTES).fold(0, |start, byte| start << 8 | u64::from(*byte));
+    ((start ^ start >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize
 }
 
 /// Scripts that put no space between words are searched by character.

@@ -55,7 +55,7 @@ pub struct Settings {
     #[arg(long, value_name = "MIB", default_value_t = 50, value_parser = clap::value_parser!(u64).range(1..=50))]
     pub max_archive_mib: u64,
     /// Memory for replayed logs and hot files
-    #[arg(long, value_name = "MIB", default_value_t = 64, value_parser = clap::value_parser!(u64).range(8..1 << 20))]
+    #[arg(long, value_name = "MIB", default_value_t = 48, value_parser = clap::value_parser!(u64).range(8..1 << 20))]
     pub cache_mib: u64,
     /// Writes that one user may make on one replica; 0 is no limit
     #[arg(long, value_name = "COUNT", default_value_t = 60_000)]

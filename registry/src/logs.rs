@@ -157,7 +157,6 @@ impl Registry {
                 self.index(&hosted.name, position, &record).await?;
                 hosted.apply(position, &record.entry, record.description)?;
                 self.reweigh(hosted);
-                self.catalog.expire();
                 return Ok(true);
             }
             self.recover(hosted).await?;
@@ -193,7 +192,9 @@ impl Registry {
         let entry: serde_json::Value = serde_json::from_str(&record.entry).map_err(|e| damaged(name, position, e))?;
         let event = entry["event"].as_object().and_then(|event| event.iter().next());
         let (action, detail) = event.ok_or_else(|| damaged(name, position, "it has no event"))?;
-        audit::commit(transaction, &record.actor, Some(name), action, &detail.to_string()).await
+        audit::commit(transaction, &record.actor, Some(name), action, &detail.to_string()).await?;
+        self.catalog.expire();
+        Ok(())
     }
 
     fn reweigh(&self, hosted: &Arc<HostedLog>) {

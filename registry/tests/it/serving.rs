@@ -120,11 +120,11 @@ fn generated_requests_find_no_server_error() {
     admin.publish(&pdf).data();
     let (token, digest) = (admin.token.as_ref().unwrap(), pdf.digest().hex());
     let settings = format!(
-        "[parameters]\n'path.ns' = 'acme'\n'path.digest' = '{digest}'\n[headers]\nAuthorization = 'Bearer {token}'"
+        "[parameters]\n'path.id' = '0'\n'path.ns' = 'acme'\n'path.digest' = '{digest}'\n[headers]\nAuthorization = 'Bearer {token}'"
     );
     fs::write(stores.path("schemathesis.toml"), settings).unwrap();
     let checks = "not_a_server_error,content_type_conformance,response_schema_conformance";
-    // Following links would revoke the token that the run depends on.
+    // Following links, or a real token id, would revoke the token that the run depends on.
     let flags = ["--checks", checks, "--phases", "examples,coverage,fuzzing", "--max-examples", "50", "--seed", "1"];
     let mut command = Command::new("schemathesis");
     command.current_dir(&stores.folder).env("HOME", stores.folder.path());
