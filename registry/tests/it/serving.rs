@@ -127,7 +127,9 @@ fn generated_requests_find_no_server_error() {
     // Following links, or a real token id, would revoke the token that the run depends on.
     let flags = ["--checks", checks, "--phases", "examples,coverage,fuzzing", "--max-examples", "50", "--seed", "1"];
     let mut command = Command::new("schemathesis");
+    // A missing asset is an empty 404, not an envelope.
+    command.args(["run", "--exclude-path", "/-/assets/{name}"]);
     command.current_dir(&stores.folder).env("HOME", stores.folder.path());
-    assert!(command.args(["run", &format!("{}/openapi.json", admin.url)]).args(flags).status().unwrap().success());
+    assert!(command.arg(format!("{}/openapi.json", admin.url)).args(flags).status().unwrap().success());
     admin.get("/v1/whoami").data();
 }
