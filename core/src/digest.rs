@@ -33,7 +33,13 @@ impl Digest {
     }
 
     pub fn hex(&self) -> String {
-        hex::encode(self.0)
+        String::from_utf8_lossy(&self.hex_digits()).into_owned()
+    }
+
+    pub(crate) fn hex_digits(&self) -> [u8; 64] {
+        let mut digits = [0; 64];
+        hex::encode_to_slice(self.0, &mut digits).expect("32 bytes make 64 digits");
+        digits
     }
 
     /// The first twelve hex digits, for tables. Never compare by it.

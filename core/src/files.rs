@@ -76,8 +76,13 @@ pub enum LimitError {
 
 impl Files {
     pub fn digest(&self) -> Digest {
-        let signed = self.iter().filter(|(path, _)| path.as_str() != SIGNATURE);
-        Digest::of_parts(signed.map(|(path, file)| format!("{path}\n{}\n", file.sha256.hex())))
+        let mut lines = Vec::with_capacity(self.len() * 128);
+        for (path, file) in self.iter().filter(|(path, _)| path.as_str() != SIGNATURE) {
+            [path.as_str().as_bytes(), b"\n", &file.sha256.hex_digits(), b"\n"]
+                .iter()
+                .for_each(|part| lines.extend(*part));
+        }
+        Digest::of(&lines)
     }
 
     pub fn get(&self, path: &str) -> Option<&File> {

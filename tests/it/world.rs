@@ -223,7 +223,10 @@ impl Registry {
     }
 
     pub fn start_with(flags: &[&str]) -> Self {
-        let data = TempDir::new().unwrap();
+        Self::open(TempDir::new().unwrap(), flags)
+    }
+
+    pub fn open(data: TempDir, flags: &[&str]) -> Self {
         let (process, url) = serve(data.path(), "127.0.0.1:0", flags);
         Self { url, data, process }
     }
