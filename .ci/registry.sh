@@ -21,7 +21,7 @@ fi
 
 # Built as the workspace builds them, so that nothing is compiled twice.
 suites=$(cargo test --workspace --locked --no-run --message-format json)
-suite() { jq -r --arg end "$1" 'select(.executable and (.target.src_path | endswith($end))) | .executable' <<<"$suites"; }
+suite() { jq -r --arg tail "$1" 'select(.executable and (.target.src_path | endswith($tail))) | .executable' <<<"$suites"; }
 REGISTRY_SUITE=$(suite /registry/tests/it/main.rs)
 END_TO_END=$(suite "$PWD/tests/it/main.rs")
 SEALPACK_BIN_DIR=$(dirname "$(suite /registry/src/main.rs | grep -v /deps/)")
