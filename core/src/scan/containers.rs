@@ -109,7 +109,8 @@ impl Scanner {
     /// Reads the deflated streams: the text that pages draw, and attached files.
     pub(super) fn read_pdf(&mut self, place: &Place, bytes: &[u8]) {
         let has = |bytes: &[u8], name: &[u8]| memmem::find(bytes, name).is_some();
-        if has(bytes, b"/Encrypt ") || has(bytes, b"/Encrypt<") {
+        let ends_name = |at: usize| !bytes.get(at).is_some_and(u8::is_ascii_alphanumeric);
+        if memmem::find_iter(bytes, b"/Encrypt").any(|at| ends_name(at + 8)) {
             return self.findings.about_file("unreadable", place, "an encrypted PDF");
         } else if has(bytes, b"/JavaScript") || has(bytes, b"/Launch") {
             self.capabilities.add(CapabilityKind::Script, &place.path);
