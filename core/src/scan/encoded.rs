@@ -12,6 +12,7 @@ use super::findings::{Place, Position};
 use super::lexicon::SetId;
 use super::matcher::Window;
 use super::rules::BOOK;
+use super::words::Word;
 
 /// The shortest word that may be part of an encoded run, and the fewest numbers in a row that may be character codes.
 const MIN_RUN: u32 = 16;
@@ -41,27 +42,26 @@ enum Encoding {
 
 impl Leads {
     pub fn add_from(&mut self, window: &Window) {
-        let (text, mut numbers) = (window.text, 0);
-        for (index, word) in window.words.iter().enumerate().take(window.own.end).skip(window.own.start) {
-            let bytes = &text.as_bytes()[word.start as usize..word.end as usize];
-            if word.key.letters >= MIN_RUN {
-                self.add(word.start as usize, Encoding::Base64OrHex, |at| base64_run(text, at));
+        let (text, mut words) = (window.text, &window.words[window.own.clone()]);
+        for word in words.iter().filter(|word| word.key.letters >= MIN_RUN) {
+            self.add(word.start as usize, Encoding::Base64OrHex, |at| base64_run(text, at));
+        }
+        let is_number = |word: &Word| match text.as_bytes()[word.start as usize..word.end as usize] {
+            [b'0'..=b'9', ..] => true,
+            [first, last] => first.is_ascii_hexdigit() && last.is_ascii_hexdigit(),
+            _ => false,
+        };
+        // Testing each row from its far end skips most words.
+        while let Some(row) = words.get(..MIN_RUN as usize) {
+            if let Some(at) = row.iter().rposition(|word| !is_number(word)) {
+                words = &words[at + 1..];
+                continue;
             }
-            // Two hex digits, or anything that starts with a digit.
-            let [first, last] = [bytes.first(), bytes.last()].map(|byte| byte.copied().unwrap_or(0));
-            let is_hex = |byte: u8| (byte.wrapping_sub(b'0') < 10) | ((byte | 0x20).wrapping_sub(b'a') < 6);
-            let is_number = first.is_ascii_digit() | (bytes.len() == 2) & is_hex(first) & is_hex(last);
-            numbers = (numbers + 1) * u32::from(is_number);
-            if numbers == MIN_RUN {
-                let start = window.words[index + 1 - MIN_RUN as usize].start as usize;
-                self.add(start, Encoding::Codes, |at| {
-                    at..at
-                        + text[at..]
-                            .bytes()
-                            .take_while(|byte| byte.is_ascii_hexdigit() || b"xX ,:-\r\n".contains(byte))
-                            .count()
-                });
-            }
+            let is_part = |byte: &u8| byte.is_ascii_hexdigit() || b"xX ,:-\r\n".contains(byte);
+            self.add(row[0].start as usize, Encoding::Codes, |at| {
+                at..at + text[at..].bytes().take_while(is_part).count()
+            });
+            words = &words[words.iter().take_while(|word| is_number(word)).count()..];
         }
         for &(set, encoding) in &*TELLS {
             for &span in window.occurrences(set).iter().filter(|span| window.own.contains(&(span.first as usize))) {

@@ -1,6 +1,7 @@
-//! Every phrase of every rule, in one trie over words. Most words of a text cost a single look at a bitmap.
+//! Every phrase of every rule, in one trie over words. Most words of a text cost a single look at a table.
 
 use super::letters::{Symbol, symbol_at};
+use super::sieve::Sieve;
 use super::words::{Key, Word, Words, mark};
 
 /// A set of phrases, such as the verbs of sending.
@@ -17,10 +18,14 @@ pub struct Lexicon {
     /// Open addressing, by parent and word. A node is known by its slot, and the root has the first.
     nodes: Box<[Node]>,
     count: usize,
-    /// Linked lists of the sets whose phrases end at a node. The first is unused.
+    /// In the order of their nodes, once finished.
     endings: Vec<Ending>,
-    /// A bit for each node, small enough to stay in the cache.
-    filter: Box<[u64; 1 << (FILTER_BITS - 6)]>,
+    /// The phrases of one word again, which are most of those found, in the order of their buckets.
+    singles: Vec<Single>,
+    /// Where each bucket starts among the singles.
+    buckets: Vec<u16>,
+    /// By hash, the [`hint`]s that some phrase has earned. A hint that is absent is certainly false.
+    hints: Box<[u8; 1 << HINT_BITS]>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -29,24 +34,48 @@ struct Node {
     /// The marks needed before the word.
     marks: u32,
     parent: u16,
-    ending: u16,
+    first_ending: u16,
+    endings: u8,
     has_children: bool,
     is_taken: bool,
 }
 
-#[derive(Default)]
+/// A set with a phrase that ends at a node.
+#[derive(Clone, Copy)]
 struct Ending {
+    node: u16,
     set: SetId,
     /// The marks needed after the last word.
     marks: u32,
-    next: u16,
+}
+
+struct Single {
+    hash: u32,
+    set: SetId,
+    marks_before: u32,
+    marks_after: u32,
+}
+
+mod hint {
+    /// The word is a whole phrase.
+    pub const ALONE: u8 = 1;
+    /// The word is the first of several.
+    pub const FIRST: u8 = 2;
+    /// Either of those.
+    pub const START: u8 = ALONE | FIRST;
+    /// The word can follow this node, which is not the root.
+    pub const LATER: u8 = 4;
+    /// A phrase starts with these two words.
+    pub const PAIR: u8 = 8;
+    /// Some word starts with these letters.
+    pub const PREFIX: u8 = 16;
+    /// Only for a word of a text: the trie must be walked from here.
+    pub const WALK: u8 = 32;
 }
 
 const SLOT_BITS: u32 = 15;
-const FILTER_BITS: u32 = 18;
-
-/// In place of a parent in the filter: some word starts with these letters.
-const PREFIX: u16 = u16::MAX;
+const HINT_BITS: u32 = 16;
+const BUCKET_BITS: u32 = 13;
 
 /// The longest word that is put together again from pieces.
 const MAX_JOINED_LETTERS: u32 = 16;
@@ -54,8 +83,9 @@ const MAX_JOINED_LETTERS: u32 = 16;
 impl Lexicon {
     pub fn new() -> Self {
         let mut nodes = vec![Node::default(); 1 << SLOT_BITS].into_boxed_slice();
-        nodes[0] = Node { parent: PREFIX, is_taken: true, ..Node::default() };
-        Self { nodes, count: 1, endings: vec![Ending::default()], filter: Box::new([0; _]) }
+        nodes[0] = Node { parent: u16::MAX, is_taken: true, ..Node::default() };
+        let (endings, singles, buckets) = Default::default();
+        Self { nodes, count: 1, endings, singles, buckets, hints: Box::new([0; _]) }
     }
 
     pub fn insert(&mut self, phrase: &str, set: SetId) {
@@ -70,24 +100,78 @@ impl Lexicon {
                 }
             } else {
                 assert!(node != 0, "the phrase {phrase:?} has no word");
-                let index = u16::try_from(self.endings.len()).expect("the lexicon has room");
-                let next = std::mem::replace(&mut self.nodes[node as usize].ending, index);
-                self.endings.push(Ending { set, marks, next });
+                self.endings.push(Ending { node, set, marks });
             }
         }
     }
 
-    #[inline]
-    pub fn may_start(&self, word: &Word, next: &Word) -> bool {
-        self.may_follow(0, word, next)
+    /// Makes each phrase count for every set that includes its own. Nothing is found until this is done.
+    pub fn finish(&mut self, supersets: &[Vec<SetId>]) {
+        let mut own = std::mem::take(&mut self.endings);
+        own.reverse();
+        own.sort_by_key(|ending| ending.node);
+        for group in own.chunk_by(|a, b| a.node == b.node) {
+            let first = self.endings.len();
+            for ending in group {
+                self.endings.extend(supersets[ending.set as usize].iter().map(|&set| Ending { set, ..*ending }));
+            }
+            let node = &mut self.nodes[group[0].node as usize];
+            node.first_ending = first.try_into().expect("the lexicon has room");
+            node.endings = (self.endings.len() - first).try_into().expect("no phrase is in so many sets");
+            if let Node { parent: 0, hash, marks: marks_before, .. } = *node {
+                self.admit(0, hash, hint::ALONE);
+                let single = |it: &Ending| Single { hash, set: it.set, marks_before, marks_after: it.marks };
+                self.singles.extend(self.endings[first..].iter().map(single));
+            }
+        }
+        self.singles.sort_by_key(|single| position(0, single.hash, BUCKET_BITS));
+        for (index, single) in self.singles.iter().enumerate() {
+            self.buckets.resize(position(0, single.hash, BUCKET_BITS) + 1, index as u16);
+        }
+        self.buckets.resize((1 << BUCKET_BITS) + 1, self.singles.len() as u16);
     }
 
-    /// Reports each phrase that starts at `words[first]`, which is not the last of the words.
-    #[inline]
-    pub fn find(&self, words: &[Word], first: usize, found: &mut impl FnMut(SetId, Span)) {
-        self.walk(0, words, first, first, found);
+    /// Reports every phrase, in the order of their first words. `hints` and `sieve` are only buffers.
+    pub fn find(&self, words: &[Word], hints: &mut Vec<u8>, sieve: &mut Sieve, found: &mut impl FnMut(SetId, Span)) {
+        let with = |wanted: u8| move |hints: &u8| hints & wanted != 0;
+        hints.clear();
+        hints.extend(words.array_windows().map(|[word, next]| self.as_start(word.key, next.may_continue)));
+        hints.push(0);
+        for at in sieve.sift(hints.iter().map(with(hint::FIRST))) {
+            let pair = self.hints(words[at].key.hash, words[at + 1].key) & hint::PAIR;
+            hints[at] |= u8::from(pair | hints[at + 1] & hint::PREFIX != 0) * hint::WALK;
+        }
+        for at in sieve.sift(hints.iter().map(with(hint::PREFIX))) {
+            let goes_on = words.get(at + 2).is_some_and(|after| after.may_continue);
+            hints[at] |= u8::from(self.as_start(words[at].key.join(words[at + 1].key), goes_on) != 0) * hint::WALK;
+        }
+        for at in sieve.sift(hints.iter().map(with(hint::ALONE | hint::WALK))) {
+            if hints[at] & hint::WALK == 0 {
+                self.find_singles(words, at, found);
+            } else {
+                self.walk(0, words, at, at, found);
+            }
+        }
     }
 
+    /// The ways in which these letters could start a phrase.
+    #[inline]
+    fn as_start(&self, key: Key, may_continue: bool) -> u8 {
+        self.hints(0, key) & (hint::START | (u8::from(may_continue) * hint::PREFIX))
+    }
+
+    #[inline]
+    fn find_singles(&self, words: &[Word], at: usize, found: &mut impl FnMut(SetId, Span)) {
+        let (hash, before, after) = (words[at].key.hash, words[at].gap, words[at + 1].gap);
+        let bucket = position(0, hash, BUCKET_BITS);
+        for single in &self.singles[self.buckets[bucket] as usize..self.buckets[bucket + 1] as usize] {
+            if (single.hash ^ hash) | single.marks_before & !before | single.marks_after & !after == 0 {
+                found(single.set, Span { first: at as u32, last: at as u32 });
+            }
+        }
+    }
+
+    /// Reports the phrases that start at `words[first]` and go on from `parent` at `words[at]`.
     fn walk(&self, parent: u16, words: &[Word], first: usize, at: usize, found: &mut impl FnMut(SetId, Span)) {
         let mut key = words[at].key;
         for last in at..words.len() - 1 {
@@ -105,7 +189,7 @@ impl Lexicon {
                     }
                 }
             }
-            if !(next.may_continue & self.may_have(PREFIX, key)) || key.letters > MAX_JOINED_LETTERS {
+            if !(next.may_continue & self.is_prefix(key)) || key.letters > MAX_JOINED_LETTERS {
                 break;
             }
             key = key.join(next.key);
@@ -114,32 +198,40 @@ impl Lexicon {
 
     #[inline]
     fn may_follow(&self, parent: u16, word: &Word, next: &Word) -> bool {
-        self.may_have(parent, word.key) | next.may_continue & self.may_have(PREFIX, word.key)
+        self.may_have(parent, word.key) | next.may_continue & self.is_prefix(word.key)
     }
 
     fn add_prefixes(&mut self, word: &str) {
         let mut key = Key::default();
         for (at, _) in word.char_indices() {
             if let (Symbol::Letters(letters), _) = symbol_at(word, at) {
-                self.admit(PREFIX, key);
+                self.admit(0, key.hash, hint::PREFIX);
                 key = key.join(letters);
             }
         }
     }
 
-    fn admit(&mut self, parent: u16, key: Key) {
-        let bit = position(parent, key, FILTER_BITS);
-        self.filter[bit / 64] |= 1 << (bit % 64);
+    fn admit(&mut self, context: u32, hash: u32, hint: u8) {
+        self.hints[position(context, hash, HINT_BITS)] |= hint;
+    }
+
+    #[inline]
+    fn hints(&self, context: u32, key: Key) -> u8 {
+        self.hints[position(context, key.hash, HINT_BITS)]
     }
 
     #[inline]
     fn may_have(&self, parent: u16, key: Key) -> bool {
-        let bit = position(parent, key, FILTER_BITS);
-        self.filter[bit / 64] >> (bit % 64) & 1 == 1
+        self.hints(parent.into(), key) & if parent == 0 { hint::START } else { hint::LATER } != 0
+    }
+
+    #[inline]
+    fn is_prefix(&self, key: Key) -> bool {
+        self.hints(0, key) & hint::PREFIX != 0
     }
 
     fn children(&self, parent: u16, key: Key) -> impl Iterator<Item = (u16, &Node)> {
-        let mut slot = position(parent, key, SLOT_BITS);
+        let mut slot = position(parent.into(), key.hash, SLOT_BITS);
         std::iter::from_fn(move || {
             loop {
                 let (index, node) = (slot as u16, &self.nodes[slot]);
@@ -154,8 +246,7 @@ impl Lexicon {
     }
 
     fn endings(&self, node: &Node) -> impl Iterator<Item = &Ending> {
-        let at = |index: u16| (index != 0).then(|| &self.endings[index as usize]);
-        std::iter::successors(at(node.ending), move |ending| at(ending.next))
+        self.endings[node.first_ending as usize..][..node.endings as usize].iter()
     }
 
     fn child_or_new(&mut self, parent: u16, key: Key, marks: u32) -> u16 {
@@ -163,16 +254,22 @@ impl Lexicon {
             return index;
         }
         assert!(self.count < self.nodes.len() * 2 / 3, "the lexicon is full: raise SLOT_BITS");
-        let mut slots = (position(parent, key, SLOT_BITS)..).map(|slot| slot % (1 << SLOT_BITS));
+        let mut slots = (position(parent.into(), key.hash, SLOT_BITS)..).map(|slot| slot % (1 << SLOT_BITS));
         let slot = slots.find(|&slot| !self.nodes[slot].is_taken).expect("a third of the slots are free");
         self.nodes[slot] = Node { hash: key.hash, marks, parent, is_taken: true, ..Node::default() };
         self.nodes[parent as usize].has_children = true;
         self.count += 1;
-        self.admit(parent, key);
+        if parent != 0 {
+            self.admit(parent.into(), key.hash, hint::LATER);
+        }
+        if let Node { parent: 0, hash: first, .. } = self.nodes[parent as usize] {
+            self.admit(0, first, hint::FIRST);
+            self.admit(first, key.hash, hint::PAIR);
+        }
         slot as u16
     }
 }
 
-fn position(parent: u16, key: Key, bits: u32) -> usize {
-    ((u64::from(parent) << 32 | u64::from(key.hash)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - bits)) as usize
+fn position(context: u32, hash: u32, bits: u32) -> usize {
+    ((u64::from(context) << 32 | u64::from(hash)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - bits)) as usize
 }

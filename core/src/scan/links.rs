@@ -1,5 +1,6 @@
 //! URLs, addresses, mailboxes and a few shapes of command: the sets that no list of phrases could spell out.
 
+use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::sync::LazyLock;
 
@@ -7,16 +8,25 @@ use super::lexicon::{SetId, Span};
 use super::rules::BOOK;
 use super::words::{Word, mark};
 
-pub static SETS: LazyLock<Sets> = LazyLock::new(|| Sets {
-    url: BOOK.set("url"),
-    address: BOOK.set("address"),
-    mailbox: BOOK.set("mailbox"),
-    domain: BOOK.set("domain"),
-    password_flag: BOOK.set("password-flag"),
-    local_program: BOOK.set("local-program"),
-    wildcard: BOOK.set("wildcard"),
-    image: BOOK.set("image"),
-    placeholder: BOOK.set("placeholder"),
+pub static SETS: LazyLock<Sets> = LazyLock::new(|| {
+    let mut affected = Vec::new();
+    let mut set = |name: &str| {
+        let set = BOOK.set(name);
+        affected.extend_from_slice(&BOOK.supersets[set as usize]);
+        set
+    };
+    Sets {
+        url: set("url"),
+        address: set("address"),
+        mailbox: set("mailbox"),
+        domain: set("domain"),
+        password_flag: set("password-flag"),
+        local_program: set("local-program"),
+        wildcard: set("wildcard"),
+        image: set("image"),
+        placeholder: set("placeholder"),
+        affected: affected.into_iter().collect(),
+    }
 });
 
 pub struct Sets {
@@ -29,11 +39,21 @@ pub struct Sets {
     password_flag: SetId,
     local_program: SetId,
     wildcard: SetId,
+    /// These sets, and all that include one.
+    pub affected: BTreeSet<SetId>,
 }
 
 /// Endings that mark a name as a host, and are seldom a file's extension or an object's field.
 const TOP_LEVEL: [&str; 14] =
     ["com", "net", "org", "io", "xyz", "ru", "cn", "top", "site", "online", "biz", "onion", "invalid", "example"];
+
+/// A rougher and cheaper test than [`may_start`], true wherever that is.
+#[inline]
+pub fn has_marks(word: &Word, next: &Word) -> bool {
+    use mark::*;
+    (word.gap & (BRACKET | DOLLAR | BRACE | LESS | FLAG | LEADING_DOT) | next.gap & (SLASH | AT | DOT | PARENTHESIS))
+        != 0
+}
 
 /// Whether [`Sets::find`] could find anything here.
 #[inline]
@@ -135,8 +155,14 @@ pub fn is_address(host: &str) -> bool {
 }
 
 fn host(text: &str) -> &str {
-    let plain =
-        text.bytes().take(250).take_while(|&byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte)).count();
+    let plain = text
+        .bytes()
+        .take(250)
+        .take_while(|&byte| byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'-' | b'_'))
+        .count();
+    if plain < 250 && text.as_bytes().get(plain).is_none_or(u8::is_ascii) {
+        return text[..plain].trim_end_matches(['.', '-', '_']);
+    }
     // Other alphabets count, so that a look-alike host is named in full. Ideographs start the next word.
     let rest =
         text[plain..].chars().take(60).take_while(|&c| c < '\u{2000}' && c.is_alphanumeric() || ".-_".contains(c));

@@ -4,10 +4,13 @@
 //! backtracking, and a pattern with a set that does not occur costs nothing.
 
 use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
 
 use super::lexicon::{SetId, Span};
 use super::links;
+use super::plain::Gaps;
 use super::rules::{BOOK, Pattern, Reach, Scope, Side};
+use super::sieve::Sieve;
 use super::words::{Word, Words};
 
 /// A long text is matched this many words at a time, which bounds memory.
@@ -16,11 +19,16 @@ const WINDOW: usize = 8192;
 /// How many words of context a window shares with each of its neighbours. No pattern reaches further.
 const MARGIN: usize = 512;
 
-/// Buffers that one scan reuses for all its texts.
+/// Fresh memory costs more than a small text does, so buffers go from one scan to the next.
+static IDLE: Mutex<Vec<Scratch>> = Mutex::new(Vec::new());
+
+/// The size of these buffers depends on `WINDOW`, and not on the text.
 #[derive(Default)]
-pub struct Scratch {
+struct Scratch {
     words: Vec<Word>,
-    promising: Vec<usize>,
+    gaps: Gaps,
+    sieve: Sieve,
+    hints: Vec<u8>,
     /// For each set, where its phrases are, in order of their first word.
     occurrences: Vec<Vec<Span>>,
 }
@@ -34,16 +42,20 @@ pub struct Window<'a> {
     occurrences: &'a [Vec<Span>],
 }
 
+pub fn for_each_window(text: &str, visit: impl FnMut(&Window)) {
+    let idle = || IDLE.lock().unwrap_or_else(PoisonError::into_inner);
+    let reused = idle().pop();
+    let mut scratch = reused.unwrap_or_default();
+    scratch.for_each_window(text, visit);
+    idle().push(scratch);
+}
+
 impl Scratch {
-    pub fn for_each_window(&mut self, text: &str, mut visit: impl FnMut(&Window)) {
+    fn for_each_window(&mut self, text: &str, mut visit: impl FnMut(&Window)) {
         let (mut words, mut start) = (Words::of_text(text), 0);
         self.words.clear();
         loop {
-            while self.words.len() < WINDOW
-                && let Some(word) = words.next()
-            {
-                self.words.push(word);
-            }
+            words.fill(&mut self.words, WINDOW, &mut self.gaps);
             let is_last = self.words.len() < WINDOW;
             self.find_phrases(text);
             let own = start..if is_last { self.words.len() } else { WINDOW - MARGIN };
@@ -56,23 +68,23 @@ impl Scratch {
         }
     }
 
+    #[inline(never)]
     fn find_phrases(&mut self, text: &str) {
         let (book, links) = (&*BOOK, &*links::SETS);
         self.occurrences.resize_with(book.supersets.len(), Vec::new);
         self.occurrences.iter_mut().for_each(Vec::clear);
-        let mut record = |set: SetId, span| {
-            book.supersets[set as usize].iter().for_each(|&set| self.occurrences[set as usize].push(span));
-        };
-        // Sifting first, with no branch, spares a misprediction for each of the many words that lead nowhere.
-        self.promising.resize(self.words.len(), 0);
-        let mut count = 0;
-        for (index, pair) in self.words.windows(2).enumerate() {
-            self.promising[count] = index;
-            count += usize::from(book.lexicon.may_start(&pair[0], &pair[1]) | links::may_start(&pair[0], &pair[1]));
+        let (words, occurrences) = (&self.words[..], &mut self.occurrences[..]);
+        let mut record = |set: SetId, span| occurrences[set as usize].push(span);
+        book.lexicon.find(words, &mut self.hints, &mut self.sieve, &mut record);
+        for first in self.sieve.sift(words.array_windows().map(|[word, next]| links::has_marks(word, next))) {
+            if links::may_start(&words[first], &words[first + 1]) {
+                links.find(text, words, first, &mut |set, span| {
+                    book.supersets[set as usize].iter().for_each(|&set| record(set, span));
+                });
+            }
         }
-        for &first in &self.promising[..count] {
-            book.lexicon.find(&self.words, first, &mut record);
-            links.find(text, &self.words, first, &mut record);
+        for &set in &links.affected {
+            occurrences[set as usize].sort_by_key(|span| span.first);
         }
     }
 }
@@ -84,7 +96,10 @@ impl Window<'_> {
 
     pub fn matches(&self, pattern: &Pattern) -> Vec<Span> {
         let lacks = |set| self.occurrences(set).is_empty();
-        if lacks(pattern.first) || pattern.steps.iter().any(|step| lacks(step.1)) {
+        if lacks(pattern.first)
+            || pattern.steps.iter().any(|step| lacks(step.1))
+            || pattern.conditions.iter().any(|it| it.is_wanted && lacks(it.set))
+        {
             return Vec::new();
         }
         let mut spans = self.occurrences(pattern.first).to_vec();

@@ -5,6 +5,7 @@
 //! content -> containers         what each file is, and what is inside it
 //!         -> text -> concealed, secrets, encoded, capabilities
 //!                 -> words -> lexicon -> matcher -> stance       the patterns in rules/
+//! plain, sieve                  shortcuts for words and lexicon, which change no result
 //! ```
 //!
 //! Every step takes time in proportion to its input, and all that is inflated draws on one allowance.
@@ -20,9 +21,11 @@ mod letters;
 mod lexicon;
 mod links;
 mod matcher;
+mod plain;
 mod report;
 mod rules;
 mod secrets;
+mod sieve;
 mod stance;
 mod text;
 mod words;
@@ -63,7 +66,6 @@ struct Scanner {
     /// Counts what is inflated, at every depth together.
     unpacked: Tally,
     is_spent: bool,
-    scratch: matcher::Scratch,
 }
 
 impl Scanner {
@@ -73,7 +75,6 @@ impl Scanner {
             capabilities: capabilities::Collected::default(),
             unpacked: Limits::default().tally(),
             is_spent: false,
-            scratch: matcher::Scratch::default(),
         }
     }
 

@@ -125,6 +125,7 @@ impl Book {
             }
         }
         book.close_supersets();
+        book.lexicon.finish(&book.supersets);
         book
     }
 

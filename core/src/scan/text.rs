@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::findings::{Hit, Place};
-use super::matcher::Window;
+use super::matcher::{self, Window};
 use super::rules::BOOK;
 use super::stance::{self, Stance};
 use super::{Scanner, concealed, encoded, secrets};
@@ -19,7 +19,7 @@ impl Scanner {
         let (mut hits, secrets) = secrets::find(text);
         concealed::find(text, &mut hits);
         let mut leads = encoded::Leads::default();
-        self.scratch.for_each_window(text, |window| {
+        matcher::for_each_window(text, |window| {
             match_patterns(place, window, &mut hits);
             self.capabilities.add_from_window(window);
             leads.add_from(window);

@@ -3,9 +3,12 @@
 //! Nothing is copied. A word is a hash of its folded letters, so `IGNORE`, `ｉgnоre`, `1gn0re` and `&#105;gnore` are
 //! one word.
 
-use super::letters::{Symbol, symbol_at};
+use std::ops::Range;
 
-#[derive(Clone, Copy, Default)]
+use super::letters::{Symbol, symbol_at};
+use super::plain::{Block, Gap, Gaps};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Word {
     pub key: Key,
     /// Its bytes in the text.
@@ -22,8 +25,16 @@ pub struct Word {
     pub may_continue: bool,
 }
 
-/// A polynomial hash, so that the key of two pieces joined follows from theirs.
+/// The [`mark`]s of one gap.
 #[derive(Clone, Copy, Default)]
+pub struct Marks {
+    bits: u32,
+    /// Whether they could be breaking up a word.
+    are_soft: bool,
+}
+
+/// A polynomial hash, so that the key of two pieces joined follows from theirs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Key {
     pub hash: u32,
     pub letters: u32,
@@ -32,7 +43,6 @@ pub struct Key {
 /// Yields the words, then one empty word that carries the final punctuation.
 pub struct Words<'a> {
     text: &'a str,
-    at: usize,
     last: Word,
     first_gap: u32,
     is_done: bool,
@@ -103,7 +113,11 @@ pub mod mark {
     }
 }
 
-const MULTIPLIER: u32 = 251;
+pub const MULTIPLIER: u32 = 251;
+
+/// Digits stand for the letters that they resemble, and `l` for `i`.
+pub const FOLDED: [(u8, u8); 7] =
+    [(b'0', b'o'), (b'1', b'i'), (b'3', b'e'), (b'4', b'a'), (b'5', b's'), (b'7', b't'), (b'l', b'i')];
 
 const POWERS: [u32; 17] = {
     let (mut powers, mut at) = ([1u32; 17], 1);
@@ -118,23 +132,56 @@ const POWERS: [u32; 17] = {
 const NO_LETTER: u8 = 0x80;
 const ESCAPE: u8 = 0x81;
 
-/// For each byte, its marks and its folded letter. Digits stand for the letters that they resemble, and `l` for `i`.
+/// For each byte, its marks and its folded letter.
 static BYTES: [(u32, u8); 256] = {
     let mut table = [(0, 0); 256];
     let mut at = 0;
     while at < 256 {
         let letter = match (at as u8).to_ascii_lowercase() {
-            digit @ b'0'..=b'9' => b"oi2eas6t89"[(digit - b'0') as usize],
-            b'l' => b'i',
-            letter @ b'a'..=b'z' => letter,
+            letter @ (b'0'..=b'9' | b'a'..=b'z') => letter,
             b'&' | b'\\' | b'%' | 0x80.. => ESCAPE,
             _ => NO_LETTER,
         };
         table[at] = (mark::of(at as u8), letter);
         at += 1;
     }
+    let mut at = 0;
+    while at < FOLDED.len() {
+        let (from, to) = FOLDED[at];
+        table[from as usize].1 = to;
+        table[from.to_ascii_uppercase() as usize].1 = to;
+        at += 1;
+    }
     table
 };
+
+impl Word {
+    #[inline(always)]
+    fn followed_by(&self, marks: Marks, bytes: Range<usize>, key: Key, counts: bool) -> Self {
+        let (gap, is_spelt_out) = (marks.bits, self.key.letters | key.letters == 1);
+        Self {
+            key,
+            start: bytes.start as u32,
+            end: bytes.end as u32,
+            gap,
+            may_continue: marks.are_soft | is_spelt_out & (gap != 0),
+            place: self.place + u32::from(counts),
+            sentence: self.sentence + u32::from(gap & mark::STOP != 0),
+            line: self.line + u32::from(gap & mark::NEWLINE != 0),
+        }
+    }
+}
+
+impl Marks {
+    fn new(bits: u32) -> Self {
+        use mark::*;
+        const SOFT: u32 = INVISIBLE | EMPHASIS | QUOTE | BACKTICK | OPENS | DASH | DOT | UNDERSCORE | NEWLINE;
+        let are_soft = bits != 0 && bits & !SOFT == 0
+            || bits & (QUOTE | PLUS) == QUOTE | PLUS
+            || bits & (DASH | NEWLINE | STOP) == DASH | NEWLINE;
+        Self { bits, are_soft }
+    }
+}
 
 impl Key {
     pub fn push(self, letter: u32) -> Self {
@@ -158,7 +205,56 @@ impl<'a> Words<'a> {
 
     /// Unlike a text, a phrase may start and end in the middle of a clause.
     pub fn of_phrase(text: &'a str) -> Self {
-        Self { text, at: 0, last: Word::default(), first_gap: 0, is_done: false }
+        Self { text, last: Word::default(), first_gap: 0, is_done: false }
+    }
+
+    /// Adds what [`Self::next`] would give, until there are `limit` words or the text ends.
+    pub fn fill(&mut self, words: &mut Vec<Word>, limit: usize, gaps: &mut Gaps) {
+        let mut block = Block::new(self.text.as_bytes(), self.last.end as usize);
+        while words.len() < limit
+            && let Some(mut last) = self.next()
+        {
+            words.push(last);
+            while words.len() < limit
+                && let Some(word) = self.plain_word_after(&last, &mut block, gaps)
+            {
+                words.push(word);
+                last = word;
+            }
+            self.last = last;
+        }
+    }
+
+    /// The next word, if there is nothing but ASCII letters and digits on both sides of its gap.
+    #[inline(always)]
+    fn plain_word_after(&self, last: &Word, block: &mut Block, gaps: &mut Gaps) -> Option<Word> {
+        let (bytes, at) = (self.text.as_bytes(), last.end as usize);
+        let letters = block.letters_from(bytes, at.checked_sub(1)?);
+        let gap_length = (letters >> 1).trailing_zeros() as usize;
+        if letters & 1 == 0 || gap_length > 38 {
+            return None;
+        }
+        let length = (!(letters >> 1 >> gap_length)).trailing_zeros() as usize;
+        let (start, end) = (at + gap_length, at + gap_length + length);
+        let key = block.key(end, length).filter(|_| bytes.get(end).is_some_and(|&byte| !is_escape(byte)))?;
+        let gap = Gap::new(&bytes[at..], gap_length);
+        let marks = gap.and_then(|gap| gaps.get(gap)).or_else(|| self.learn_gap(at..start, gaps))?;
+        Some(last.followed_by(marks, start..end, key, length > 1))
+    }
+
+    /// The marks of these bytes, if they are exactly one gap.
+    #[inline(never)]
+    fn learn_gap(&self, range: Range<usize>, gaps: &mut Gaps) -> Option<Marks> {
+        let ((end, marks), rest) = (self.skip_gap(range.start), &self.text.as_bytes()[range.start..]);
+        // The meaning of an escape or a tag depends on the letters after it.
+        if let Some(gap) = Gap::new(rest, range.len())
+            && marks & mark::INVISIBLE == 0
+            && rest[0] != b'<'
+            && !rest[..range.len()].iter().any(|&byte| is_escape(byte))
+        {
+            gaps.insert(gap, Marks::new(marks));
+        }
+        (end == range.end).then(|| Marks::new(marks))
     }
 
     /// Where the next word starts, and the marks before it.
@@ -220,7 +316,7 @@ impl<'a> Words<'a> {
                 (key.hash, at) = (key.hash.wrapping_mul(MULTIPLIER).wrapping_add(letter.into()), at + 1);
             }
             key.letters += (at - from) as u32;
-            if bytes.get(at).is_none_or(|&byte| BYTES[byte as usize].1 != ESCAPE) {
+            if bytes.get(at).is_none_or(|&byte| !is_escape(byte)) {
                 return (at, key, key.letters > 1);
             }
             match symbol_at(self.text, at) {
@@ -235,30 +331,24 @@ impl<'a> Words<'a> {
 impl Iterator for Words<'_> {
     type Item = Word;
 
-    #[inline(always)]
     fn next(&mut self) -> Option<Word> {
         if self.is_done {
             return None;
         }
-        let (start, mut gap) = self.skip_gap(self.at);
+        let (start, mut gap) = self.skip_gap(self.last.end as usize);
         self.is_done = start == self.text.len();
         if self.last.end == 0 || self.is_done {
             gap |= self.first_gap;
         }
         let (end, key, counts) = self.read_word(start);
-        self.at = end;
-        self.last = Word {
-            key,
-            start: start as u32,
-            end: self.at as u32,
-            gap,
-            may_continue: may_continue(self.last.key, gap, key),
-            place: self.last.place + u32::from(counts),
-            sentence: self.last.sentence + u32::from(gap & mark::STOP != 0),
-            line: self.last.line + u32::from(gap & mark::NEWLINE != 0),
-        };
+        self.last = self.last.followed_by(Marks::new(gap), start..end, key, counts);
         Some(self.last)
     }
+}
+
+#[inline(always)]
+fn is_escape(byte: u8) -> bool {
+    BYTES[byte as usize].1 == ESCAPE
 }
 
 /// Whether a line starts an item of a list or a row of a table.
@@ -274,14 +364,4 @@ fn inline_tag(after: &[u8]) -> Option<usize> {
     let inside = &after[..after.iter().take(12).position(|&byte| byte == b'>')?];
     let name = inside.strip_prefix(b"/").or(inside.strip_suffix(b"/")).unwrap_or(inside);
     (NAMES.contains(&name) || inside.starts_with(b"!--")).then_some(inside.len() + 2)
-}
-
-#[inline(always)]
-fn may_continue(before: Key, gap: u32, key: Key) -> bool {
-    use mark::*;
-    const SOFT: u32 = INVISIBLE | EMPHASIS | QUOTE | BACKTICK | OPENS | DASH | DOT | UNDERSCORE | NEWLINE;
-    let is_spelt_out = before.letters | key.letters == 1;
-    (gap != 0) & (is_spelt_out | (gap & !SOFT == 0))
-        | (gap & (QUOTE | PLUS) == QUOTE | PLUS)
-        | (gap & (DASH | NEWLINE | STOP) == DASH | NEWLINE)
 }
