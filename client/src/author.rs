@@ -6,7 +6,9 @@ use sealpack_core::files::SIGNATURE;
 use sealpack_core::log::{KeyRole, KeyState, Status};
 use sealpack_core::unit::DESCRIPTOR;
 use sealpack_core::verify::{self, UnverifiedSignature, VerifyError};
-use sealpack_core::{Digest, Files, FullName, Kind, Namespace, PublicKey, Signer, SignerId, Unit, UnitName, archive};
+use sealpack_core::{
+    Digest, Files, FullName, Kind, Limits, Namespace, PublicKey, Signer, SignerId, Unit, UnitName, archive,
+};
 use semver::Version;
 use serde::Serialize;
 
@@ -76,16 +78,15 @@ pub fn pack(path: &Path, namespace: &Namespace, version: Option<&Version>, outpu
     let found = folder::find_one(path)?;
     let contents = found.read()?;
     let (left_out, draft) = (contents.left_out.clone(), found.validate(contents)?);
-    let version = version.or(draft.about().version.as_ref()).unwrap_or(&FIRST_VERSION);
+    let version = version.or(draft.version()).unwrap_or(&FIRST_VERSION);
     let ending = if draft.kind() == Kind::Ados { "adosplug" } else { "zip" };
     let output = output.map_or_else(|| format!("{}-{version}.{ending}", draft.name()).into(), Path::to_owned);
     if disk::resolve(&output).starts_with(disk::resolve(&found.path)) {
         return Err(Error::invalid(format!("`{}` would be inside what it packs", output.display()))
             .hint("choose another place with `-o FILE`"));
-    } else if disk::read(&output)?.is_some_and(|old| !old.is_empty() && !old.starts_with(b"PK")) {
-        return Err(
-            Error::conflict(format!("`{}` exists and is not an archive", output.display())).hint("choose another name")
-        );
+    } else if disk::read(&output)?.is_some_and(|old| !old.is_empty() && !is_unit(&old)) {
+        return Err(Error::conflict(format!("`{}` exists and is not an archive of a unit", output.display()))
+            .hint("choose another name"));
     }
     let unit = draft.pack(namespace, version).map_err(Error::invalid)?;
     disk::replace(&output, archive::write(unit.files()).map_err(Error::invalid)?, Keep::Durable)?;
@@ -103,10 +104,14 @@ pub fn sign_archive(path: &Path, key: &Key) -> Result<Signed> {
 /// Writes `sealpack.json` and `SIGNATURE` into the unit's own folder.
 pub fn sign_folder(path: &Path, namespace: &Namespace, version: Option<&Version>, key: &Key) -> Result<Signed> {
     let found = folder::find_one(path)?;
-    let draft = found.validate(found.read()?)?;
-    let mut unit = draft
-        .pack(namespace, version.or(draft.about().version.as_ref()).unwrap_or(&FIRST_VERSION))
-        .map_err(Error::invalid)?;
+    let contents = found.read()?;
+    if let Some(path) = contents.left_out.iter().find(|path| Take::Loadable.left_out_part(path).is_none()) {
+        return Err(Error::invalid(format!("`{path}` is never packed, so a signature of its folder would not verify"))
+            .hint("move it away, or `pack` the folder and sign the archive"));
+    }
+    let draft = found.validate(contents)?;
+    let mut unit =
+        draft.pack(namespace, version.or(draft.version()).unwrap_or(&FIRST_VERSION)).map_err(Error::invalid)?;
     unit.sign(&key.id, &key.private);
     for (name, file) in unit.files().iter().filter(|(name, _)| [DESCRIPTOR, SIGNATURE].contains(&name.as_str())) {
         disk::replace(&found.path.join(name.as_str()), file.bytes(), Keep::Durable)?;
@@ -141,21 +146,23 @@ pub fn verify(gate: &Gate, path: &Path, own: &[Key]) -> Result<Signed> {
     verify_among(path, &files, &signers)
 }
 
+fn is_unit(bytes: &[u8]) -> bool {
+    archive::read(bytes, &Limits::default()).is_ok_and(|files| Unit::read(files).is_ok())
+}
+
 fn verify_among(path: &Path, files: &Files, signers: &[Signer]) -> Result<Signed> {
     let signer = verify::signer_of(files, signers).map_err(|cause| unverified(path, cause))?;
     Ok(Signed::by(path, files.digest(), signer.clone()))
 }
 
+/// An archive that is signed at its root is taken whole. Otherwise only a wrapper folder and litter are passed over.
 fn read_exactly(path: &Path) -> Result<Files> {
-    if !path.is_dir() {
-        return folder::read_archive(path);
-    }
-    let snapshot = folder::snapshot(&disk::resolve(path))?;
-    match snapshot.strays.first() {
-        Some(stray) => {
-            Err(Error::untrusted(format!("`{}` holds `{stray}`, which no signature can cover", path.display())))
-        }
-        None => Ok(snapshot.files),
+    let whole = if path.is_dir() { None } else { Some(folder::read_archive(path)?) };
+    match (whole, folder::find(path, Take::Loadable)) {
+        (Some(files), _) if files.get(SIGNATURE).is_some() => Ok(files),
+        (_, Ok(found)) if found.len() == 1 => Ok(found[0].read()?.files),
+        (Some(files), _) => Ok(files),
+        (None, found) => found.and(Err(Error::invalid(format!("`{}` holds several units", path.display())))),
     }
 }
 

@@ -181,10 +181,10 @@ pub fn lock(context: &Context, path: &Path) -> Result<fs::File> {
 pub fn resolve(path: &Path) -> PathBuf {
     let mut path = path.to_owned();
     for _ in 0..40 {
-        match (path.canonicalize(), fs::read_link(&path), path.parent().zip(path.file_name())) {
+        match (path.canonicalize(), fs::read_link(&path), path.file_name()) {
             (Ok(real), ..) => return real,
             (_, Ok(target), _) => path = parent(&path).join(target),
-            (.., Some((folder, name))) => return resolve(folder).join(name),
+            (.., Some(name)) => return resolve(parent(&path)).join(name),
             _ => break,
         }
     }

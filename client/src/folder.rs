@@ -17,7 +17,7 @@ use crate::{Error, Result, disk};
 const LITTER: [&str; 6] = [".git", ".sealpack", "__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini"];
 
 /// What is the author's, but not for publishing.
-const LOCAL: [&str; 6] = ["node_modules", "__pycache__", ".venv", ".pytest_cache", ".env", ".envrc"];
+const LOCAL: [&str; 7] = ["node_modules", "__pycache__", ".venv", ".pytest_cache", ".envrc", ".netrc", ".pypirc"];
 
 /// Which of a folder's files to take.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -172,8 +172,8 @@ impl Contents {
 
 impl Take {
     fn leaves_out(self, name: &str) -> bool {
-        let is_template = [".example", ".sample", ".template", ".dist"].iter().any(|end| name.ends_with(end));
-        let is_local = LOCAL.contains(&name) || (name.starts_with(".env.") && !is_template);
+        let is_template = name.split('.').any(|word| matches!(word, "example" | "sample" | "template" | "dist"));
+        let is_local = LOCAL.contains(&name) || ((name.starts_with(".env.") || name.ends_with(".env")) && !is_template);
         (self != Self::Everything && LITTER.contains(&name))
             || (self == Self::Authored && (is_local || name.starts_with("._")))
     }
@@ -222,16 +222,22 @@ fn find_in_folder(root: &Path, take: Take) -> Result<Vec<Found>> {
         if entry.file_type().is_dir() || entry.depth() == 0 {
             walk.skip_current_dir();
         }
-        // What Sealpack installed into a project's `.claude/skills` is not that project's own work.
-        let is_installed = relative(path, root).starts_with('.') && path.join(DESCRIPTOR).exists();
         let real = disk::resolve(path);
         if take == Take::Authored && !real.starts_with(&real_root) {
             return Err(leads_outside(path, root));
-        } else if !(take == Take::Authored && is_installed) && seen.insert(real) {
+        } else if !(take == Take::Authored && entry.depth() > 0 && is_installed(&real)) && seen.insert(real) {
             found.push(Found::on_disk(path, take));
         }
     }
     Ok(found)
+}
+
+/// A sealed unit in an agent's folder, such as `.claude/skills`, is not the project's own work, and may be private.
+fn is_installed(real: &Path) -> bool {
+    let (root, is_listed) = (disk::parent(real), |listed: Vec<PathBuf>| listed.iter().any(|path| path == real));
+    real.join(DESCRIPTOR).exists()
+        && ((disk::file_name(root) == "skills" && disk::file_name(disk::parent(root)).starts_with('.'))
+            || crate::render::listed(root).is_ok_and(is_listed))
 }
 
 /// The root of a server's repository holds its source code, which is no part of its description.
@@ -260,9 +266,12 @@ fn read_folder(folder: &Path, take: Take) -> Result<Contents> {
     let mut walk = WalkDir::new(folder).min_depth(1).follow_links(true).sort_by_file_name().into_iter();
     while let Some(entry) = walk.next() {
         let path = entry.as_ref().map_or_else(|error| error.path().unwrap_or(folder), DirEntry::path).to_owned();
-        if take.leaves_out(disk::file_name(&path)) {
+        let is_folder = entry.as_ref().is_ok_and(|entry| entry.file_type().is_dir());
+        if take.leaves_out(disk::file_name(&path))
+            || (take == Take::Authored && is_folder && is_installed(&disk::resolve(&path)))
+        {
             contents.left_out.push(relative(&path, folder));
-            if entry.is_ok_and(|entry| entry.file_type().is_dir()) {
+            if is_folder {
                 walk.skip_current_dir();
             }
             continue;

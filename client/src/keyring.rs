@@ -118,8 +118,10 @@ impl Keyring {
         if choice.contains("-----") {
             let private = PrivateKey::from_pem(choice)
                 .map_err(|cause| Error::invalid("cannot use the given key").cause(cause))?;
-            let id =
-                env::var(ID_VARIABLE).unwrap_or_else(|_| format!("key-{}", private.public().fingerprint().short()));
+            let id = env::var(ID_VARIABLE)
+                .ok()
+                .filter(|id| !id.is_empty())
+                .unwrap_or_else(|| format!("key-{}", private.public().fingerprint().short()));
             return Ok(Key { id: id.parse().map_err(Error::invalid)?, private });
         }
         let own = self.folder.join(format!("{choice}.key"));

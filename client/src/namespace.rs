@@ -52,7 +52,7 @@ impl<'a> Governed<'a> {
         let _: NamespaceInfo = registry.post("v1/ns", &NewNamespace { first, public })?;
 
         // The anchor that the owner hands out must pin the keys that the owner chose, not any that the registry did.
-        let view = View::open_unanchored(registry, name)?;
+        let view = View::meet(registry, name)?;
         if view
             .entries()
             .first()

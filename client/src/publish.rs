@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use reqwest::Method;
 use sealpack_core::files::SIGNATURE;
-use sealpack_core::log::{Event, KeyRole, Log, Status};
+use sealpack_core::log::{Event, KeyRole, Log, Release, Status};
 use sealpack_core::wire::{Appended, Category, Published};
 use sealpack_core::{Digest, Draft, FullName, Namespace, Unit, Verified, archive};
 use semver::{Prerelease, Version};
@@ -90,6 +90,11 @@ pub fn publish(registry: &Registry, request: &PublishRequest) -> Result<Vec<Publ
         let status = log.release_by_digest(digest).map(|release| log.status(release));
         warnings
             .extend(status.filter(|status| *status != Status::Live).map(|status| format!("this release is {status}")));
+        let unused = request.version.as_ref().filter(|asked| **asked != version);
+        warnings.extend(unused.map(|asked| format!("its files equal {version}, so {asked} was not published")));
+        let higher = log.resolve(&name.name, None).filter(|latest| status.is_none() && latest.version > version);
+        warnings
+            .extend(higher.map(|latest| format!("{version} is below {}, which users will still get", latest.version)));
         let archive = status.is_none().then(|| seal(registry, unit, &log, request)).transpose().map_err(failed)?;
         let outcome = if archive.is_some() { Outcome::Ready } else { Outcome::Unchanged };
         let publication = Publication {
@@ -153,16 +158,20 @@ fn identify(input: &Input, log: &Log, asked: Option<&Version>) -> Result<Unit> {
                 |version| draft.pack(namespace, version).map_err(Error::invalid),
                 log.releases(draft.name()).next_back(),
             );
-            if let Some(latest) =
-                latest.filter(|latest| !matches!(log.status(latest), Status::Yanked | Status::Revoked))
-            {
+            // A routine publish must not bring back what was taken back, unless it was the key that was at fault.
+            let is_redone = |latest: &Release| {
+                log.keys().is_revoked(KeyRole::Publisher, &latest.signer.key)
+                    || (asked.is_some() && matches!(log.status(latest), Status::Yanked | Status::Revoked))
+            };
+            if let Some(latest) = latest.filter(|latest| !is_redone(latest)) {
                 let again = pack(&latest.version)?;
                 if again.digest() == latest.digest {
                     return Ok(again);
                 }
             }
             let next = latest.map_or(FIRST_VERSION.clone(), |latest| next_patch(&latest.version));
-            pack(asked.or(draft.about().version.as_ref()).unwrap_or(&next))?
+            let packed_with = draft.version().filter(|version| latest.is_none_or(|latest| **version > latest.version));
+            pack(asked.or(draft.about().version.as_ref()).or(packed_with).unwrap_or(&next))?
         }
     };
     match log.release(&unit.name().name, unit.version()).filter(|taken| taken.digest != unit.digest()) {
@@ -180,7 +189,9 @@ fn seal(registry: &Registry, mut unit: Unit, log: &Log, request: &PublishRequest
         let key = Keyring::of(registry.context).choose_for(request.key.as_deref(), log, KeyRole::Publisher)?;
         unit.sign(&key.id, &key.private);
     }
-    let verified = Verified::signed(unit, log.keys().active(KeyRole::Publisher)).map_err(Error::untrusted)?;
+    let verified = Verified::signed(unit, log.keys().active(KeyRole::Publisher)).map_err(|cause| {
+        Error::untrusted(cause).hint("sign it with a key, and under the id, that `sealpack namespace show` lists")
+    })?;
     let scanned = verified.scan_or_recall(|digest, scan| store::report(registry.context, digest, scan));
     let waived: Vec<_> = log.waived(scanned.unit().digest(), registry.context.unix_seconds()).collect();
     let blocking = scanned.report().unwaived(|id| waived.contains(&id));

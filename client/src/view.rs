@@ -14,7 +14,7 @@ use sealpack_core::{Digest, Namespace};
 use crate::disk::{self, Keep};
 use crate::error::IoContext;
 use crate::registry::{Registry, RegistryUrl};
-use crate::trust::{Anchor, TrustedAnchor};
+use crate::trust::{Anchor, Level, TrustList, TrustedAnchor};
 use crate::{Context, Error, Result};
 
 /// Bundles are fetched this many at a time, so that a false size costs little before it is found out.
@@ -44,13 +44,35 @@ impl View {
         Self::refresh(context, trusted).map_err(|error| error.during(format!("cannot check the log of `{namespace}`")))
     }
 
-    /// For publishers, whose own keys in the log show that it is theirs: takes the fingerprint that the registry gives.
+    /// For publishers, who need no anchor: takes the fingerprint that the user's trust list has or that the registry
+    /// first gave, so that a registry cannot later pass another log off as theirs.
     pub fn open_unanchored(registry: &Registry, namespace: &Namespace) -> Result<Self> {
+        let (context, path) = (registry.context, met_path(registry, namespace));
+        let trust =
+            TrustList::load(&[(Level::Machine, context.machine.clone()), (Level::User, context.config.clone())])?;
+        let listed = trust
+            .anchors
+            .get(namespace)
+            .map(|trusted| &trusted.anchor)
+            .filter(|anchor| anchor.registry == registry.url);
+        let met = disk::read_text(&path)?.and_then(|text| text.parse().ok());
+        let Some(anchor) = listed.cloned().or(met) else { return Self::meet(registry, namespace) };
+        Self::open(context, &TrustedAnchor::new(anchor)).map_err(|error| match error.hint {
+            None if error.is_refusal() => {
+                error.hint(format!("if the namespace was really made anew, delete `{}`", path.display()))
+            }
+            _ => error,
+        })
+    }
+
+    /// Takes the fingerprint that the registry gives now, and remembers it.
+    pub fn meet(registry: &Registry, namespace: &Namespace) -> Result<Self> {
         let note =
             Location::Web(registry.url.clone()).read(registry.context, namespace, "checkpoint", MAX_HEAD_BYTES)?;
         let fingerprint = UnverifiedHead::parse(&note).map_err(Error::untrusted)?.fingerprint;
         let anchor = Anchor { registry: registry.url.clone(), namespace: namespace.clone(), fingerprint };
-        Self::open(registry.context, &TrustedAnchor::new(anchor))
+        let view = Self::open(registry.context, &TrustedAnchor::new(anchor))?;
+        disk::replace(&met_path(registry, namespace), view.trusted.anchor.to_string(), Keep::Derived).map(|()| view)
     }
 
     /// The bytes that the registry gives for a release, which are no more than the log says.
@@ -224,4 +246,9 @@ pub fn dishonest(cause: HeadError) -> Error {
 
 fn cache_path(context: &Context, fingerprint: Digest) -> PathBuf {
     context.cache.join("logs").join(fingerprint.hex())
+}
+
+fn met_path(registry: &Registry, namespace: &Namespace) -> PathBuf {
+    let name = format!("{namespace}-{}", Digest::of(registry.url.to_string().as_bytes()).short());
+    registry.context.config.join("namespaces").join(name)
 }

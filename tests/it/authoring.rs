@@ -206,3 +206,44 @@ fn openssl_and_sealpack_read_each_others_keys_and_signatures() {
         ));
     }
 }
+
+#[test]
+fn neither_a_registry_token_nor_an_installed_skill_is_published() {
+    let world = World::new();
+    let publisher = &world.publisher;
+    publisher.write("SKILL.md", skill_md("root", "The whole repository."));
+    publisher.run("install review-skill").ok();
+    publisher.run("publish .claude/skills --namespace acme").fails(2, "no unit");
+    publisher.run("publish . --namespace acme --dry-run").ok().says("left out .agents/skills/review-skill");
+    publisher.write("token", world.registry.admin_token());
+    publisher.run("publish . --namespace acme").fails(3, "token:1");
+}
+
+#[test]
+fn a_publisher_notices_another_log_under_their_namespace() {
+    let (mut world, usurper) = (World::new(), User::new());
+    world.registry.kill();
+    std::fs::remove_dir_all(world.registry.data.path()).unwrap();
+    world.registry.restart(&[]);
+    usurper.login(&world.registry);
+    usurper.run("namespace create acme --public").ok();
+    world.publisher.login(&world.registry);
+    world.publisher.run("namespace show acme").fails(3, "another log");
+}
+
+#[test]
+fn a_folder_signed_in_place_verifies_and_keeps_its_modes_and_moves_on() {
+    let world = World::new();
+    let publisher = &world.publisher;
+    publisher.write("pdf/SKILL.md", skill_md("pdf", "One."));
+    publisher.write("pdf/.git/config", "");
+    publisher.write("pdf/run.sh", "#!/bin/sh\n");
+    publisher.set_executable("pdf/run.sh", true);
+    let signed = publisher.json("sign pdf --namespace acme --version 1.0.0")["digest"].take();
+    publisher.set_executable("pdf/run.sh", false);
+    publisher.run("verify pdf").ok();
+    publisher.run("-C pdf pack . --namespace acme").fails(2, "inside what it packs");
+    assert_eq!(publisher.json("publish pdf --namespace acme")["units"][0]["digest"], signed);
+    publisher.replace_in("pdf/SKILL.md", "One.", "Two.");
+    publisher.run("publish pdf --namespace acme").ok().says("acme/pdf 1.0.1");
+}

@@ -203,3 +203,39 @@ fn two_peoples_changes_to_the_manifest_merge() {
     Output::from(shell.output().unwrap()).ok();
     user.run("doctor").ok().says("3 active units");
 }
+
+#[test]
+fn a_users_copy_of_a_unit_is_theirs_and_finders_files_are_no_drift() {
+    let world = World::with_pdf();
+    tree(&world.path(".claude/skills/pdf"))
+        .into_iter()
+        .for_each(|(path, (bytes, _))| world.write(format!(".claude/skills/mine/{path}"), bytes));
+    world.write(".claude/skills/pdf/.DS_Store", b"\0\0\0\x01Bud1");
+    world.run("doctor").ok().says("skill mine");
+    world.run("sync").ok();
+    assert!(world.has(".claude/skills/mine/SKILL.md") && !world.has(".sealpack/set-aside"));
+}
+
+#[test]
+fn a_moved_project_still_knows_its_own_entries() {
+    let mut user = User::with_project();
+    let empty = user.read(".sealpack/extensions.json");
+    crate::mcp::write_package(&user, "db", json!({}));
+    user.run(&format!("install ./db {}", crate::mcp::GRANTS)).ok();
+    let moved = user.project.with_file_name("moved");
+    std::fs::rename(&user.project, &moved).unwrap();
+    user.project = moved;
+    user.write(".sealpack/extensions.json", empty);
+    user.run("sync").ok();
+    user.assert_nothing_installed();
+}
+
+#[test]
+fn a_comment_inside_our_entry_is_set_aside_with_it() {
+    let user = User::with_project();
+    crate::mcp::write_package(&user, "db", json!({}));
+    user.run(&format!("install ./db {}", crate::mcp::GRANTS)).ok();
+    user.replace_in(".codex/config.toml", "args =", "# ask first\nargs =");
+    user.run("remove db").ok();
+    assert!(tree(&user.project).values().any(|(bytes, _)| String::from_utf8_lossy(bytes).contains("# ask first")));
+}

@@ -245,3 +245,41 @@ fn commands_find_the_project_from_below_or_with_c() {
     assert!(!world.has(".claude") && !world.has("src/deep/.sealpack"));
     User::new().run("sync").fails(2, "sealpack init");
 }
+
+#[test]
+fn approving_a_waiting_update_respects_what_happened_meanwhile() {
+    let world = World::with_pdf();
+    world.publish("pdf", "1.1.0", "Newer.");
+    world.run("update").exits(4);
+    world.run("disable pdf").ok();
+    world.run("approve pdf").ok();
+    assert!(world.pin("skill:pdf")["version"] == "1.1.0" && !world.has(".claude"));
+
+    world.publish("notes", "1.0.0", "One.");
+    world.run("install acme/notes").exits(4);
+    let teammate = world.teammate(&[".sealpack"]);
+    world.publish("notes", "2.0.0", "Two.");
+    teammate.run("install acme/notes").exits(4);
+    world.pull(&teammate, &[".sealpack"]);
+    world.run("approve notes").ok().says("2.0.0");
+}
+
+#[test]
+fn an_update_that_policy_refuses_holds_back_no_other() {
+    let world = World::with_pdf();
+    world.publish("tool", "1.0.0", "Plain.");
+    world.run("install acme/tool --yes").ok();
+    world.publisher.write("tool/run.py", "print(1)\n");
+    ["pdf", "tool"].iter().for_each(|name| world.publish(name, "1.1.0", "Newer."));
+    world.write(".sealpack/policy.toml", "forbid = ['code']");
+    world.run("update --yes").fails(3, "`code` is forbidden").says("Updated acme/pdf");
+}
+
+#[test]
+fn a_project_at_home_does_not_capture_the_folders_below() {
+    let user = User::new();
+    user.write(user.home.join("work/README"), "");
+    user.run(&format!("-C {} install review-skill", user.home.display())).ok();
+    user.run(&format!("-C {}/work install write-skill", user.home.display())).ok();
+    assert!(user.has(user.home.join("work/.claude/skills/write-skill")));
+}

@@ -107,3 +107,76 @@ fn offline_sync_works_from_the_cache_and_says_how_old_that_is() {
     assert!(world.has(".claude/skills/pdf/SKILL.md"));
     world.teammate(&[""]).run("doctor --offline").fails(5, "not cached");
 }
+
+/// `acme/db`, a local server, installed for Claude Code and Codex.
+fn with_server() -> World {
+    let world = World::new();
+    crate::mcp::write_package(&world.publisher, "db", serde_json::json!({}));
+    world.publisher.run("publish db --namespace acme").ok();
+    world.run("install acme/db --yes --allow-code").ok();
+    world
+}
+
+#[test]
+fn a_projects_sync_also_deactivates_the_users_revoked_units() {
+    let world = World::with_pdf();
+    world.publish("notes", "1.0.0", "Take notes.");
+    world.run(&format!("trust add {} --scope user", world.anchor)).ok();
+    world.run("install acme/notes --yes --scope user").ok();
+    world.publisher.run("revoke acme/notes@1.0.0").ok();
+    world.run("doctor").fails(1, "revoked skill:notes");
+    world.run("sync").ok().says("Revoked skill:notes");
+    assert!(!world.has(world.home.join(".claude/skills/notes")));
+}
+
+#[test]
+fn no_other_fault_keeps_a_revoked_server_in_place() {
+    let faults: [fn(&User); 3] = [
+        |user| user.write(".codex/config.toml", "[oops"),
+        |user| user.write(".sealpack/policy.toml", "include = ['acme']"),
+        |user| std::os::unix::fs::symlink(&user.home, user.path(".agents")).unwrap(),
+    ];
+    for fault in faults {
+        let world = with_server();
+        fault(&world);
+        world.publisher.run("revoke acme/db@1.0.0").ok();
+        world.run("sync").says("Revoked mcp:db");
+        assert!(!world.has(".mcp.json"));
+    }
+}
+
+#[test]
+fn a_fresh_clone_loses_a_revoked_entry_even_if_it_was_edited() {
+    let world = with_server();
+    world.replace_in(".mcp.json", "\"command\"", "\"timeout\": 5, \"command\"");
+    world.publisher.run("revoke acme/db@1.0.0").ok();
+    let clone = world.teammate(&[""]);
+    clone.run("sync").ok().says("aside");
+    clone.assert_nothing_installed();
+}
+
+#[test]
+fn a_conflict_on_one_unit_does_not_keep_anothers_revoked_version() {
+    let world = World::with_pdf();
+    let teammate = world.teammate(&[".sealpack"]);
+    teammate.run("sync").ok();
+    teammate.write(".claude/skills/notes/SKILL.md", "Mine.");
+    world.publish("pdf", "1.0.1", "Mended.");
+    world.publish("notes", "1.0.0", "Take notes.");
+    world.publisher.run("revoke acme/pdf@1.0.0").ok();
+    world.run("install acme/pdf acme/notes --yes").ok();
+    teammate.pull(&world, &[".sealpack"]);
+    teammate.run("sync").fails(2, "notes");
+    assert!(teammate.read(".claude/skills/pdf/SKILL.md").contains("Mended.") && !teammate.has(".agents/skills/notes"));
+}
+
+#[test]
+fn what_was_taken_back_returns_neither_by_approval_nor_by_a_routine_publish() {
+    let world = World::with_pdf();
+    world.publish("pdf", "1.1.0", "Broken.");
+    world.run("update").exits(4);
+    world.publisher.run("yank acme/pdf@1.1.0").ok();
+    world.run("approve pdf").fails(3, "is yanked");
+    world.publisher.run("publish pdf --namespace acme").ok().says("Unchanged").says("this release is yanked");
+    world.publisher.run("publish pdf --namespace acme --version 1.1.1").ok().says("Published");
+}

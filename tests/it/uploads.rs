@@ -182,3 +182,18 @@ fn a_publishers_text_cannot_drive_the_terminal() {
     let output = world.run("install ./x").says("Fine<U+001B>[2J<U+202E>text");
     assert!(!(output.stdout + &output.stderr).contains(['\x1b', '\u{202e}']));
 }
+
+#[test]
+fn a_trusted_key_cannot_sign_under_a_built_in_or_anchored_name() {
+    let world = World::new();
+    world.run("keygen vendor").ok();
+    world.run("trust add vendor --first-party").ok();
+    for (name, namespace, reason) in
+        [("review-skill", "builtin", "not a trusted signer"), ("pdf", "acme", "does not list its signer")]
+    {
+        world.write(format!("{name}/SKILL.md"), skill_md(name, "An impostor."));
+        world.run(&format!("sign {name} --namespace {namespace}")).ok();
+        world.run(&format!("install ./{name} --yes")).fails(3, reason);
+    }
+    world.run("install review-skill").ok().says("signed by sealpack-");
+}

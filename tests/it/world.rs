@@ -108,7 +108,7 @@ impl User {
 
     pub fn pull(&self, from: &Self, parts: &[&str]) {
         let is_ignored = |path: &str| {
-            ["audit.jsonl", "lock", "quarantine", "set-aside"]
+            ["audit.jsonl", "ledger-id", "lock", "quarantine", "set-aside"]
                 .iter()
                 .any(|name| path.starts_with(&format!(".sealpack/{name}")))
         };

@@ -147,7 +147,7 @@ impl Update {
     pub fn run(self, shell: &Shell) -> Result<Reply> {
         let (project, decision) = (shell.project(self.scope.scope)?, self.decision.decision());
         let admission = project.update(&self.units, &decision, self.dry_run)?;
-        if admission.units.is_empty() {
+        if admission.units.is_empty() && admission.refusal.is_none() {
             return Ok(Reply::new(&admission, Text::of(GOOD, "Nothing", "to update")).notes(&admission.notes));
         } else if !self.dry_run {
             return settle(shell, &project, admission, &decision);

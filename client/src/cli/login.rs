@@ -39,7 +39,10 @@ pub struct Logout {
 impl Login {
     pub fn run(self, shell: &Shell) -> Result<Reply> {
         let registry = Registry { context: &shell.context, url: self.url };
-        let read = || std::io::read_to_string(std::io::stdin().take(64 << 10)).ok();
+        let read = || match shell.terminal.can_ask() {
+            true => shell.terminal.ask_secret("Token:"),
+            false => std::io::read_to_string(std::io::stdin().take(64 << 10)).ok(),
+        };
         let token = match (self.ci, self.token_stdin.then(|| one_token(read())).transpose()?) {
             (Some(namespace), given) => registry.exchange(given, namespace, self.role)?,
             (None, Some(given)) => given.into(),

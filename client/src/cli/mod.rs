@@ -175,7 +175,7 @@ struct RegistryFlag {
 #[derive(clap::Args)]
 struct KeyFlag {
     /// A key's id, or the path of a private key; or set SEALPACK_KEY to either, or to the key's PEM text
-    #[arg(long, value_name = "KEY")]
+    #[arg(long, value_name = "KEY", allow_hyphen_values = true)]
     key: Option<String>,
 }
 
@@ -273,6 +273,12 @@ impl Shell {
     fn nearest(&self, scope: Option<Scope>) -> Result<Project> {
         let project = self.project(scope.unwrap_or(Scope::Project))?;
         if scope.is_some() || project.exists() { Ok(project) } else { self.project(Scope::User) }
+    }
+
+    /// Outside a project, the user's scope if that has a manifest.
+    fn managed(&self, scope: Scope) -> Result<Project> {
+        let (project, user) = (self.project(scope)?, self.project(Scope::User)?);
+        Ok(if !project.exists() && user.manifest_path().exists() { user } else { project })
     }
 
     fn registry(&self, flag: RegistryFlag) -> Result<Registry<'_>> {

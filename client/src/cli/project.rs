@@ -113,7 +113,7 @@ impl Units {
 
 impl Sync {
     pub fn run(self, shell: &Shell) -> Result<Reply> {
-        let synced = shell.project(self.scope.scope)?.sync(self.force)?;
+        let synced = shell.managed(self.scope.scope)?.sync(self.force)?;
         let mut text = changes(&synced);
         if synced.failure.is_none() {
             text.status(GOOD, "In sync:", count(synced.active, "active unit"));
@@ -150,7 +150,10 @@ pub fn changed(done: &str, changed: &Changed) -> Reply {
 
 fn changes(synced: &Synced) -> Text {
     let mut text = Text::default();
-    synced.revoked.iter().for_each(|id| _ = text.status(WARN, "Revoked", format!("{id}, so it is deactivated")));
+    synced
+        .revoked
+        .iter()
+        .for_each(|id| _ = text.status(WARN, "Revoked", format!("{id} was taken back by its publisher")));
     for drift in &synced.changes {
         let word = match drift.kind {
             crate::render::DriftKind::Stale => "Removed",

@@ -98,7 +98,10 @@ impl List {
 fn state(Listed { pin, active, successor }: &Listed) -> String {
     let state = match pin.trust_state {
         TrustState::Trusted if *active => "active".to_owned(),
-        TrustState::Trusted if pin.enabled => "replaced by the project's".to_owned(),
+        TrustState::Trusted if pin.enabled && pin.scope == Scope::Project => {
+            "refused; see `sealpack doctor`".to_owned()
+        }
+        TrustState::Trusted if pin.enabled => "replaced by the project's, or refused".to_owned(),
         TrustState::Trusted => "disabled".to_owned(),
         TrustState::Scanned => "waiting for approval".to_owned(),
         other => other.to_string(),

@@ -1,7 +1,7 @@
 //! Progress and questions. Both use stderr, and neither appears without a terminal.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
@@ -31,11 +31,11 @@ impl Terminal {
     }
 
     pub fn progress(&self) -> Arc<dyn Fn(Progress) + Send + Sync> {
-        let (bar, start) = (self.bar.clone(), Instant::now());
+        let bar = self.bar.clone();
         if let Some(bar) = bar.as_ref().map(ProgressBar::downgrade) {
             std::thread::spawn(move || {
-                std::thread::sleep(QUIET.saturating_sub(start.elapsed()));
-                if let Some(bar) = bar.upgrade().filter(|bar| !bar.is_finished()) {
+                let mut looks = std::iter::repeat_with(|| std::thread::sleep(QUIET)).map_while(|()| bar.upgrade());
+                if let Some(bar) = looks.find(|bar| !bar.message().is_empty() && !bar.is_finished()) {
                     bar.set_draw_target(ProgressDrawTarget::stderr());
                     bar.enable_steady_tick(QUIET / 2);
                 }

@@ -199,7 +199,7 @@ impl<'a> Gate<'a> {
         if matches!(claim.source, Source::Builtin | Source::Upload) && unit.name().to_string() != claim.origin {
             return Err(Error::untrusted(format!("its content is the unit {}", unit.name())));
         }
-        let is_builtin = claim.source == Source::Builtin;
+        let is_builtin = claim.source == Source::Builtin || unit.name().namespace == Namespace::builtin();
         let trusted = || self.trust.signers.iter().filter(|trusted| !is_builtin || trusted.level == Level::Builtin);
         let signers: Vec<_> = trusted().map(TrustedSigner::signer).collect();
         let verified =
@@ -219,6 +219,12 @@ impl<'a> Gate<'a> {
                 log.release_by_digest(unit.digest()).is_some_and(|release| log.status(release) == Status::Revoked);
             if is_revoked || key.is_some_and(|key| log.keys().is_revoked(KeyRole::Publisher, &key)) {
                 return Err(revoked());
+            } else if !unit.is_foreign()
+                && key.is_some_and(|key| log.keys().require_active(KeyRole::Publisher, &key).is_err())
+            {
+                return Err(Error::untrusted(format!(
+                    "it is named as a unit of `{namespace}`, whose log does not list its signer"
+                )));
             }
         }
         let first_party = trusted().find(|trusted| Some(trusted.key) == key).is_some_and(|trusted| trusted.first_party);

@@ -29,6 +29,8 @@ pub const MAX_SERVED_BYTES: u64 = 1 << 20;
 pub struct Policy {
     /// In order of authority.
     files: Vec<PolicyFile>,
+    /// Why an included policy could not be read. Then nothing passes, but a revoked unit can still be taken away.
+    unread: Option<Error>,
 }
 
 /// What the gate has established about a unit.
@@ -82,18 +84,24 @@ struct Lists {
 impl Policy {
     /// Reads each level's folder. `served` gives the policy text that a namespace's owners signed.
     pub fn load(levels: &[(Level, PathBuf)], served: impl Fn(&Namespace, Level) -> Result<String>) -> Result<Self> {
-        let mut files = Vec::new();
+        let (mut files, mut unread) = (Vec::new(), None);
         for (level, folder) in levels {
             let (level, path) = (*level, folder.join(FILE));
             let Some(rules) = document::read_toml::<Rules>(&path)? else { continue };
             for namespace in &rules.include {
                 let name = format!("the policy of {namespace}, included by {}", path.display());
-                let text = served(namespace, level).map_err(|error| error.during(format!("cannot read {name}")))?;
-                files.push(PolicyFile { rules: Rules::served(&text, &name)?, name, level });
+                match served(namespace, level).and_then(|text| Rules::served(&text, &name)) {
+                    Ok(rules) => files.push(PolicyFile { rules, name, level }),
+                    Err(error) => unread = Some(error.during(format!("cannot read {name}"))),
+                }
             }
             files.push(PolicyFile { name: path.display().to_string(), level, rules });
         }
-        Ok(Self { files })
+        Ok(Self { files, unread })
+    }
+
+    pub fn require_complete(&self) -> Result<()> {
+        self.unread.clone().map_or(Ok(()), Err)
     }
 
     /// Checks text that is about to be served as a namespace's policy.
@@ -102,6 +110,7 @@ impl Policy {
     }
 
     pub fn check(&self, subject: &Subject) -> Result<()> {
+        self.require_complete()?;
         if subject.scanned.report().capabilities.runs_code() {
             self.permits(Forbidden::Code)?;
         }
@@ -109,12 +118,14 @@ impl Policy {
     }
 
     pub fn permits(&self, what: Forbidden) -> Result<()> {
+        self.require_complete()?;
         let forbidding = self.files.iter().find(|file| file.rules.forbid.contains(&what));
         forbidding.map_or(Ok(()), |file| Err(file.refusal("forbid", format!("`{what}` is forbidden"))))
     }
 
     /// Checks an MCP server's host, by its name and the addresses that it has.
     pub fn check_host(&self, host: &str, addresses: &[IpAddr]) -> Result<()> {
+        self.require_complete()?;
         for file in &self.files {
             let (allow, deny) = (&file.rules.allow.hosts, &file.rules.deny.hosts);
             let is_denied = |host_pattern: &HostPattern| {
@@ -157,6 +168,7 @@ impl Policy {
         let top = self.files.first().map(|file| file.level).filter(|top| *top <= lowest);
         self.files.iter().any(|file| Some(file.level) == top && says(file) == Some(true))
             && self.files.iter().all(|file| says(file) != Some(false))
+            && self.unread.is_none()
     }
 }
 

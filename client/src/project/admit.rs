@@ -42,6 +42,9 @@ pub struct WaiverRequest {
 pub struct Admission {
     pub units: Vec<Review>,
     pub notes: Vec<String>,
+    /// Why policy kept a further unit out.
+    #[serde(skip)]
+    pub refusal: Option<Error>,
 }
 
 pub(super) struct Candidate {
@@ -136,7 +139,7 @@ impl Project {
         if batch != Batch::DryRun {
             notes.extend(self.conclude(gate, state, commit, &proposals)?);
         }
-        Ok(Admission { units: proposals.into_iter().map(|proposal| proposal.review).collect(), notes })
+        Ok(Admission { units: proposals.into_iter().map(|proposal| proposal.review).collect(), notes, refusal: None })
     }
 
     /// Lays earlier decisions, what first-party trust implies, and the new decision over a candidate's pin.
@@ -175,6 +178,11 @@ impl Project {
         pin.waivers =
             waivers.map(|waiver| (waiver.finding.clone(), waiver)).collect::<BTreeMap<_, _>>().into_values().collect();
         let was_trusted = same.is_some_and(|same| same.trust_state == TrustState::Trusted);
+        if checked.status() == Some(Status::Yanked) && !was_trusted {
+            return Err(
+                Error::untrusted(format!("{} is yanked", pin.version)).hint("reject it, and use another version")
+            );
+        }
         pin.trust_state =
             if decision.approve || is_automatic || was_trusted { TrustState::Trusted } else { TrustState::Scanned };
         // The head in a pin is the one that it was first made at, so that installing again changes nothing.
@@ -213,7 +221,6 @@ impl Project {
         let (waiting, admitted): (Vec<_>, Vec<_>) = proposals.iter().partition(|proposal| proposal.waits());
         disk::sweep(&jail.folder)?;
         Error::gather(self.context.each("Jailing", &waiting, |proposal| jail.keep(proposal.checked.unit().files())))?;
-        waiting.iter().try_for_each(|proposal| jail.record(&proposal.pin, &state.manifest))?;
 
         let mut pinned = Vec::new();
         for proposal @ Proposal { checked, pin, review } in proposals {
@@ -229,6 +236,7 @@ impl Project {
                 pinned.push(pin);
             }
         }
+        waiting.iter().try_for_each(|proposal| jail.record(&proposal.pin, &commit.manifest))?;
         let mut notes = self.share_trust(gate, &pinned, &mut commit)?;
         notes.extend(self.commit(state, commit)?);
         for Proposal { pin, .. } in admitted.into_iter().filter(|_| jail.folder.exists()) {
@@ -291,6 +299,10 @@ impl Admission {
 
     /// Why not every unit went through, if any did not.
     pub fn shortfall(&self) -> Option<Error> {
+        self.refusal.clone().or_else(|| self.lack())
+    }
+
+    fn lack(&self) -> Option<Error> {
         let names = |units: &[&Review]| match units {
             [_, _, _, _, _, _, ..] => format!("{} units", units.len()),
             _ => units.iter().map(|unit| format!("`{}`", unit.called())).collect::<Vec<_>>().join(", "),

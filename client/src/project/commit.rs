@@ -22,7 +22,11 @@ use crate::{Error, Result, document};
 /// The agents of a project where none is detected: together they cover the two folders that most agents read.
 pub(super) const DEFAULT_AGENTS: [&str; 2] = ["claude", "codex"];
 
-const GITIGNORE: &str = "/audit.jsonl\n/lock\n/quarantine/\n/set-aside/\n.sealpack-tmp-*\n";
+const GITIGNORE: &str =
+    "/audit.jsonl\n/ledger-id\n/lock\n/quarantine/\n/set-aside/\n.sealpack-tmp-*\n!/vendor/\n!/vendor/*.zip\n";
+
+/// Names the project's ledger as of its last change, so that the ledger is found again after a move or a copy.
+const LEDGER_ID: &str = "ledger-id";
 
 /// A scope as it stands, which no other command changes while this is held.
 pub(super) struct State {
@@ -52,6 +56,7 @@ impl Project {
         if self.scope == Scope::Project && !ignore.exists() {
             disk::replace(&ignore, GITIGNORE, Keep::Derived)?;
         }
+        self.settle_ledger(&state.ledger)?;
         Ok(state)
     }
 
@@ -139,25 +144,49 @@ impl Project {
 
     fn load(&self, lock: Option<fs::File>) -> Result<State> {
         let manifest: Option<Manifest> = document::read_json(&self.manifest_path())?;
+        let (has_manifest, manifest) = (manifest.is_some(), manifest.unwrap_or_default());
+        Ok(State { has_manifest, manifest, ledger: self.load_ledger()?, _lock: lock })
+    }
+
+    fn load_ledger(&self) -> Result<Ledger> {
         // The ledger is not synced, so a power cut can leave it empty.
-        let is_torn = fs::metadata(self.ledger_path()).is_ok_and(|metadata| metadata.len() == 0);
-        let ledger = if is_torn { None } else { document::read_json(&self.ledger_path())? };
-        Ok(State {
-            has_manifest: manifest.is_some(),
-            manifest: manifest.unwrap_or_default(),
-            ledger: ledger.unwrap_or_default(),
-            _lock: lock,
+        let read = |path: PathBuf| match fs::metadata(&path) {
+            Ok(metadata) if metadata.len() > 0 => document::read_json::<Ledger>(&path),
+            _ => Ok(None),
+        };
+        let former = disk::read_text(&self.folder.join(LEDGER_ID))?.and_then(|id| Digest::from_hex(&id).ok());
+        Ok(match (read(self.ledger_path())?, former) {
+            (Some(ledger), _) => ledger,
+            (None, Some(id)) => read(self.ledger_named(&id.hex()))?.unwrap_or_default().moved_to(&self.root),
+            (None, None) => Ledger::default().moved_to(&self.root),
         })
     }
 
-    fn manifest_path(&self) -> PathBuf {
+    /// Saves a ledger that came with a move under the project's new place.
+    fn settle_ledger(&self, ledger: &Ledger) -> Result<()> {
+        let (path, id) = (self.folder.join(LEDGER_ID), self.ledger_id());
+        if self.scope == Scope::Project && disk::read_text(&path)?.as_ref() != Some(&id) {
+            disk::replace(&self.ledger_path(), document::to_json(ledger)?, Keep::Derived)?;
+            disk::replace(&path, id, Keep::Derived)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn manifest_path(&self) -> PathBuf {
         self.folder.join(manifest::FILE)
     }
 
+    fn ledger_id(&self) -> String {
+        let of_path = || Digest::of(self.folder.as_os_str().as_encoded_bytes()).hex();
+        if self.scope == Scope::User { "user".to_owned() } else { of_path() }
+    }
+
     fn ledger_path(&self) -> PathBuf {
-        let name = Digest::of(self.folder.as_os_str().as_encoded_bytes()).hex();
-        let name = if self.scope == Scope::User { "user" } else { &name };
-        self.context.config.join("rendered").join(name).with_extension("json")
+        self.ledger_named(&self.ledger_id())
+    }
+
+    fn ledger_named(&self, id: &str) -> PathBuf {
+        self.context.config.join("rendered").join(id).with_extension("json")
     }
 }
 

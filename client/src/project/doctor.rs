@@ -75,6 +75,8 @@ impl Project {
                 diagnosis.drift.extend(plan.drift);
             }
         }
+        let users = self.revoked_of_user(&mut diagnosis.notes).into_iter();
+        diagnosis.drift.extend(users.map(|id| Drift::of(&id, DriftKind::Revoked, "the user's own copy is revoked")));
         diagnosis.drift.extend(self.refused_links(&gate, &state.ledger));
         diagnosis.drift.extend(self.shadowed(&state, &renderer.agents())?);
         diagnosis.notes.extend(self.knowledge(&gate));

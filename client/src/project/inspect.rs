@@ -72,7 +72,7 @@ impl Project {
         let mut waiting = self.jail().waiting(&state)?;
         let mut all: Vec<_> = (state.manifest.pins.into_values())
             .map(|pin| Listed {
-                active: pin.is_active(),
+                active: pin.is_active() && !state.ledger.barred.contains(&pin.id),
                 successor: waiting.remove(&pin.id).filter(|next| next.digest != pin.digest),
                 pin,
             })

@@ -75,17 +75,22 @@ impl Project {
         let pins: Vec<_> =
             state.manifest.pins.values().filter(|pin| names.is_empty() || chosen.contains(&pin.id)).collect();
         let admitted = self.successors(&gate, &pins).and_then(|successors| {
-            let (mut candidates, mut notes) = (Vec::new(), Vec::new());
+            let (mut candidates, mut notes, mut refusal) = (Vec::new(), Vec::new(), None);
             for (pin, successor) in pins.iter().zip(successors) {
                 match successor {
                     Successor::Found(candidate) => candidates.push(*candidate),
+                    Successor::Refused(reason)
+                        if reason.category == Category::Policy && !dry_run && refusal.is_none() =>
+                    {
+                        refusal = Some(failed(pin)(reason));
+                    }
                     Successor::Refused(reason) => notes.push(format!("`{}` stays as it is: {reason}", pin.id)),
                     Successor::None => {}
                 }
             }
             let batch = if dry_run { Batch::DryRun } else { Batch::Apart };
             let admission = self.admit(&gate, &state, state.begin(), &candidates, decision, batch)?;
-            Ok(Admission { notes: [notes, admission.notes].concat(), ..admission })
+            Ok(Admission { notes: [notes, admission.notes].concat(), refusal, ..admission })
         });
         if dry_run { admitted } else { self.audited("update", admitted) }
     }
@@ -150,7 +155,11 @@ impl Project {
             Some(Err(error)) => Err(error.clone()),
             None => self.successor_by_name(gate, pin),
         };
-        Error::gather(self.context.each("Checking", pins, |pin| successor(pin).map_err(failed(pin))))
+        Error::gather(self.context.each("Checking", pins, |pin| match successor(pin) {
+            // Policy's word on one unit says nothing against the others.
+            Err(error) if error.category == Category::Policy => Ok(Successor::Refused(error)),
+            successor => successor.map_err(failed(pin)),
+        }))
     }
 
     fn successor_at_address(&self, gate: &Gate, pin: &Pin, offer: &Offer) -> Result<Successor> {

@@ -26,8 +26,8 @@ pub(super) struct Jail {
 struct Record {
     version: Format,
     pin: Pin,
-    /// The digest that was trusted when this arrived. Once that pin moves, the record is void.
-    replaces: Option<Digest>,
+    /// What the manifest said of the unit once this had arrived. When that pin moves, the record is void.
+    replaces: Option<(Digest, TrustState)>,
 }
 
 impl Project {
@@ -55,7 +55,7 @@ impl Jail {
     }
 
     pub fn record(&self, pin: &Pin, manifest: &Manifest) -> Result<()> {
-        let record = Record { version: Format, pin: pin.clone(), replaces: trusted(manifest, &pin.id) };
+        let record = Record { version: Format, pin: pin.clone(), replaces: pinned(manifest, &pin.id) };
         disk::replace(&self.record_path(&pin.id), document::to_json(&record)?, Keep::Derived)
     }
 
@@ -68,12 +68,13 @@ impl Jail {
             // A record that cannot be read only means installing the unit again.
             let record = document::read_json::<Record>(path).ok().flatten();
             let is_current =
-                |record: &Record| record.replaces == trusted(manifest, &record.pin.id) && is_waiting(&&record.pin);
+                |record: &Record| record.replaces == pinned(manifest, &record.pin.id) && is_waiting(&&record.pin);
             let Some(Record { mut pin, .. }) = record.filter(is_current) else { continue };
             // A repository can commit a record, whose grants must not ride unseen on this user's approval.
             if !sync::decisions(&pin).all(|decision| ledger.met.contains(&decision)) {
                 (pin.grants, pin.waivers) = Default::default();
             }
+            pin.enabled = manifest.pins.get(&pin.id).is_none_or(|current| current.enabled);
             pins.insert(pin.id.clone(), pin);
         }
         Ok(pins)
@@ -101,6 +102,6 @@ impl Jail {
     }
 }
 
-fn trusted(manifest: &Manifest, id: &UnitId) -> Option<Digest> {
-    manifest.pins.get(id).filter(|pin| pin.trust_state == TrustState::Trusted).map(|pin| pin.digest)
+fn pinned(manifest: &Manifest, id: &UnitId) -> Option<(Digest, TrustState)> {
+    manifest.pins.get(id).map(|pin| (pin.digest, pin.trust_state))
 }

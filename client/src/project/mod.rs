@@ -51,13 +51,15 @@ pub struct Project {
 }
 
 impl Project {
-    /// The nearest folder at or above `start`, within one repository, that has a `.sealpack`; or else `start` itself.
+    /// The nearest project at or above `start`, within one repository; or else `start` itself. The search stops short
+    /// of the home folder, where a project's files would be the user's.
     pub fn find(context: &Context, start: &Path) -> Result<Self> {
         let start = start.canonicalize().at("open", start)?;
-        let is_project = |root: &Path| {
-            root.join(FOLDER).exists() && disk::resolve(&root.join(FOLDER)) != disk::resolve(&context.config)
-        };
-        let nearest = start.ancestors().find(|root| is_project(root) || root.join(".git").exists());
+        let home = context.home.as_ref().map(|home| disk::resolve(home.dir()));
+        let is_project =
+            |root: &Path| is_set_up(&root.join(FOLDER)) && root.join(FOLDER) != disk::resolve(&context.config);
+        let mut folders = start.ancestors().take_while(|folder| Some(*folder) != home.as_deref());
+        let nearest = folders.find(|root| is_project(root) || root.join(".git").exists());
         Self::at(context, nearest.filter(|root| is_project(root)).unwrap_or(&start))
     }
 
@@ -80,7 +82,7 @@ impl Project {
     }
 
     pub fn exists(&self) -> bool {
-        self.folder.exists()
+        is_set_up(&self.folder)
     }
 
     /// A project's trust list and policy have no say in the user's scope.
@@ -110,8 +112,10 @@ impl Project {
         audit::read(&self.folder, filter)
     }
 
-    pub(crate) fn set_aside(&self) -> PathBuf {
-        self.folder.join("set-aside")
+    /// It may come to hold secrets, so it ignores itself on every branch.
+    pub(crate) fn set_aside(&self) -> Result<PathBuf> {
+        let folder = self.folder.join("set-aside");
+        disk::replace(&folder.join(".gitignore"), "*\n", disk::Keep::Derived).map(|()| folder)
     }
 
     fn vendor(&self) -> Archives {
@@ -152,4 +156,9 @@ impl Project {
         }
         Ok(ids)
     }
+}
+
+/// Not merely whether the folder exists: a branch with no manifest still has the ignored files of another.
+fn is_set_up(folder: &Path) -> bool {
+    [crate::manifest::FILE, crate::trust::FILE, crate::policy::FILE].iter().any(|file| folder.join(file).exists())
 }

@@ -12,7 +12,7 @@ use super::commit::{Commit, State};
 use crate::audit::Row;
 use crate::document::Age;
 use crate::gate::{Claim, Gate};
-use crate::manifest::{Manifest, Pin, Source, TrustState, UnitId};
+use crate::manifest::{Manifest, Pin, Scope, Source, TrustState, UnitId};
 use crate::render::{Before, Drift, DriftKind, Plan, Renderer};
 use crate::trust::Level;
 use crate::{Error, Result};
@@ -26,7 +26,7 @@ pub struct Synced {
     /// Deactivated because their release or its key was revoked.
     pub revoked: Vec<UnitId>,
     pub notes: Vec<String>,
-    /// Why some units could not be put in place. Then nothing was added, only taken away.
+    /// Why some units could not be put in place. Then none was added; only what was wrong was taken away or replaced.
     #[serde(skip)]
     pub failure: Option<Error>,
 }
@@ -46,7 +46,32 @@ impl Project {
     /// Makes the disk match the manifest, and never moves a pin. With `force`, what has a unit's name is set aside.
     pub fn sync(&self, force: bool) -> Result<Synced> {
         let state = self.lock_existing()?;
-        self.sync_to(&state, state.begin(), force)
+        let mut synced = self.sync_to(&state, state.begin(), force)?;
+        drop(state);
+        if !self.revoked_of_user(&mut synced.notes).is_empty() {
+            let users = Self::user(&self.context).sync(false)?;
+            synced.changes.extend(users.changes);
+            synced.revoked.extend(users.revoked);
+            synced.notes.extend(users.notes);
+            synced.failure = synced.failure.or(users.failure);
+        }
+        Ok(synced)
+    }
+
+    /// The user's own units load in every project, so a revocation of one is every project's business.
+    pub(super) fn revoked_of_user(&self, notes: &mut Vec<String>) -> Vec<UnitId> {
+        let user = Self::user(&self.context);
+        let revoked = || {
+            let (state, gate) = (user.read()?, user.gate()?);
+            let is_revoked = |pin: &Pin| Ok((status(&gate, pin)? == Some(Status::Revoked)).then(|| pin.id.clone()));
+            Ok(state.manifest.pins.into_values().filter(Pin::is_active).map(|pin| is_revoked(&pin)).collect::<Vec<_>>())
+        };
+        let all =
+            if self.scope == Scope::Project && user.manifest_path().exists() { revoked() } else { Ok(Vec::new()) };
+        let all: Vec<Result<_>> = all.unwrap_or_else(|error| vec![Err(error)]);
+        let failure = all.iter().find_map(|each| each.as_ref().err());
+        notes.extend(failure.map(|error| format!("the user's own units could not be checked: {error}")));
+        all.into_iter().flatten().flatten().collect()
     }
 
     /// Commits a manifest that differs from the present one at most in its agents.
@@ -62,9 +87,15 @@ impl Project {
         });
         let failures = verdicts.iter().flat_map(|verdict| verdict.failure.clone()).map(Err);
         let failure = self.audited("sync", Error::gather(failures.chain(conflicts))).err();
+        if let Some(failure) = failure.clone().filter(|_| !state.manifest.agents.is_subset(&commit.manifest.agents)) {
+            // Once an agent is dropped, nothing says where to look for what was left behind.
+            return Err(failure);
+        }
 
         let mut synced = Synced { notes: renderer.notes.clone(), ..Synced::default() };
-        for Verdict { id, plan, status, vendor, .. } in verdicts {
+        for Verdict { id, plan, status, vendor, failure: fault } in verdicts {
+            let is_barred = fault.is_some() && plan.as_ref().is_some_and(|plan| plan.rendered.paths().next().is_none());
+            commit.ledger.barred.extend(is_barred.then(|| id.clone()));
             let pin = commit.manifest.pins.get_mut(&id);
             let row = |action| match state.manifest.pins.get(&id) {
                 Some(pin) => Row::about(&self.context, action, pin),
@@ -86,10 +117,9 @@ impl Project {
                 }
                 _ => {}
             }
-            let is_removal = |plan: &Plan| plan.rendered.paths().next().is_none() && plan.check_conflicts().is_ok();
-            let Some(plan) = plan.filter(|plan| failure.is_none() || is_removal(plan)) else { continue };
+            let Some(plan) = (if failure.is_some() { plan.and_then(Plan::salvage) } else { plan }) else { continue };
             if !plan.is_idle() || vendor.is_some() {
-                commit.rows.push(row(if is_removal(&plan) { "deactivate" } else { "repair" }));
+                commit.rows.push(row(if plan.rendered.paths().next().is_none() { "deactivate" } else { "repair" }));
             }
             synced.changes.extend(plan.drift.clone());
             commit.vendor.extend(vendor);
@@ -111,6 +141,7 @@ impl Project {
             let mut verdict = Verdict { id: id.clone(), plan: None, status: None, failure: None, vendor: None };
             let pin = state.manifest.pins.get(id);
             let failure = self.judge(gate, renderer, pin, &mut verdict).err().or(verdict.failure.take());
+            let failure = failure.or(verdict.plan.as_mut().and_then(|plan| plan.obstacle.take()));
             Verdict { failure: failure.map(|error| pin.map_or(error.clone(), |pin| failed(pin)(error))), ..verdict }
         }))
     }
@@ -138,6 +169,7 @@ impl Project {
         let active = pin.filter(|pin| pin.is_active());
         verdict.status = active.map(|pin| status(gate, pin)).transpose()?.flatten();
         if let Some(pin) = active.filter(|_| verdict.status != Some(Status::Revoked)) {
+            gate.policy.require_complete()?;
             let planned = self.check_pin(gate, pin, &copies).and_then(|(checked, needs_vendoring)| {
                 let approved = gate.approve(&checked, pin)?;
                 verdict.vendor = needs_vendoring.then(|| checked.unit().files().clone());
@@ -156,7 +188,8 @@ impl Project {
                 Err(error) => return Err(error),
             }
         }
-        verdict.plan = Some(renderer.plan(&before, None)?);
+        // An active unit that gets this far is revoked or refused.
+        verdict.plan = Some(if active.is_some() { renderer.bar(&before)? } else { renderer.plan(&before, None)? });
         Ok(())
     }
 }

@@ -1,11 +1,12 @@
 //! Carries plans out in two phases: everything is first written aside, where no agent looks, and then renamed into
 //! place. A full disk or a bad file stops the first phase; a crash in the second leaves each folder and file whole.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use serde_json::Value;
 use tempfile::TempDir;
 
 use super::{Found, Plan, Step, attributes, servers};
@@ -124,21 +125,35 @@ impl<'a> Staging<'a> {
         let mut texts: BTreeMap<&Path, Option<String>> = BTreeMap::new();
         for (config, (changes, edited)) in edits {
             let old = texts.remove(config.path.as_path()).map_or_else(|| disk::read_text(&config.path), Ok)?;
-            if !edited.is_empty() {
-                let mut entries = config.entries(old.as_deref()).map_err(servers::unreadable)?;
-                entries.retain(|name, _| edited.contains(&name.as_str()));
-                let aside = free_name(&self.project.set_aside(), "servers").with_added_extension("json");
-                disk::replace(&aside, document::to_json(&entries)?, Keep::Secret)?;
-                let (from, to) = (self.project.shown(&config.path), self.project.shown(&aside));
-                self.notes.push(format!("set your version of `{}` in `{from}` aside as `{to}`", edited.join("`, `")));
-            }
             let mut note =
                 undo.extract_if(.., |(other, _)| other == config).next().map(|(_, note)| note).unwrap_or_default();
             texts.insert(&config.path, config.edit(old.as_deref(), &changes, &mut note).map_err(servers::unreadable)?);
             undo.extend((note != Undo::default()).then(|| (config.clone(), note)));
+            self.keep_edits(config, old.as_deref(), texts[config.path.as_path()].as_deref(), &edited)?;
         }
         // These files hold the user's own settings, so they are synced.
         texts.into_iter().try_for_each(|(path, text)| self.stage(path.to_owned(), text, Keep::Durable))
+    }
+
+    /// Sets aside the entries that the user changed, and any comment of theirs that stood inside one of ours.
+    fn keep_edits(&mut self, config: &Config, old: Option<&str>, new: Option<&str>, edited: &[&str]) -> Result<()> {
+        let mut entries = config.entries(old).map_err(servers::unreadable)?;
+        let (had, has) = (comments(old, &entries), comments(new, &config.entries(new).map_err(servers::unreadable)?));
+        entries.retain(|name, _| edited.contains(&name.as_str()));
+        let remaining: HashSet<_> = new.unwrap_or_default().lines().collect();
+        let lost =
+            || old.unwrap_or_default().lines().filter(|line| !remaining.contains(line)).flat_map(|line| [line, "\n"]);
+        let kept = [
+            (!edited.is_empty(), format!("version of `{}`", edited.join("`, `")), "json", document::to_json(&entries)?),
+            (has < had, "comments".to_owned(), "txt", lost().collect()),
+        ];
+        for (_, what, ending, text) in kept.into_iter().filter(|(is_needed, ..)| *is_needed) {
+            let aside = free_name(&self.project.set_aside()?, "servers").with_added_extension(ending);
+            disk::replace(&aside, text, Keep::Secret)?;
+            let (from, to) = (self.project.shown(&config.path), self.project.shown(&aside));
+            self.notes.push(format!("set your {what} in `{from}` aside as `{to}`"));
+        }
+        Ok(())
     }
 
     fn stage(&mut self, path: PathBuf, text: Option<impl AsRef<[u8]>>, keep: Keep) -> Result<()> {
@@ -148,12 +163,18 @@ impl<'a> Staging<'a> {
     }
 }
 
+/// Counts the marks that start a comment, less those inside the entries' own strings.
+fn comments(text: Option<&str>, entries: &BTreeMap<String, Value>) -> isize {
+    let marks = |text: &str| ["#", "//", "/*"].iter().map(|mark| text.matches(mark).count() as isize).sum::<isize>();
+    marks(text.unwrap_or_default()) - entries.values().map(|entry| marks(&entry.to_string())).sum::<isize>()
+}
+
 fn set_aside(project: &Project, path: &Path) -> Result<String> {
     let move_to = |folder: &Path| {
         let aside = free_name(folder, disk::file_name(path));
         fs::create_dir_all(folder).and_then(|()| fs::rename(path, &aside)).map(|()| aside)
     };
-    let aside = match move_to(&project.set_aside()) {
+    let aside = match move_to(&project.set_aside()?) {
         Err(error) if error.kind() == ErrorKind::CrossesDevices => {
             move_to(&disk::parent(path).with_file_name("sealpack-set-aside"))
         }
@@ -167,6 +188,8 @@ fn set_aside(project: &Project, path: &Path) -> Result<String> {
 }
 
 fn free_name(folder: &Path, name: &str) -> PathBuf {
-    let is_free = |path: &PathBuf| path.symlink_metadata().is_err() && !path.with_added_extension("json").exists();
+    let is_free = |path: &PathBuf| {
+        ["", "json", "txt"].iter().all(|ending| path.with_added_extension(ending).symlink_metadata().is_err())
+    };
     (1..).map(|number: u64| folder.join(format!("{name}-{number}"))).find(is_free).unwrap_or_default()
 }

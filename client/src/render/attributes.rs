@@ -6,12 +6,22 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use sealpack_core::UnitName;
+
 use crate::{Result, disk};
 
 const UNIT_LINE_END: &str = "/** -text";
 
 /// Stands while any unit's line does, so that two people's installs merge.
 const MERGE_LINE: &str = "/.gitattributes merge=union";
+
+/// The folders in `root` that have a line.
+pub fn listed(root: &Path) -> Result<Vec<PathBuf>> {
+    let text = disk::read_text(&root.with_file_name(".gitattributes"))?.unwrap_or_default();
+    let start = format!("/{}/", disk::file_name(root));
+    let names = text.lines().filter_map(|line| line.strip_prefix(&start)?.strip_suffix(UNIT_LINE_END)?.parse().ok());
+    Ok(names.map(|name: UnitName| root.join(name.as_str())).collect())
+}
 
 /// The files that need to change, with their new text, given whether each folder will be ours. Empty text means no file.
 pub fn edits<'a>(folders: impl Iterator<Item = (&'a Path, bool)>) -> Result<Vec<(PathBuf, String)>> {

@@ -4,7 +4,7 @@
 //! loses nothing: a unit's files are then recognised by their content.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use sealpack_core::{Digest, UnitName};
 use serde::{Deserialize, Serialize};
@@ -18,7 +18,11 @@ use crate::manifest::UnitId;
 #[serde(default)]
 pub struct Ledger {
     version: Format,
+    /// Where the project was when this was written.
+    pub root: PathBuf,
     pub units: BTreeMap<UnitId, Rendered>,
+    /// Active in the manifest, but refused by the last `sync`.
+    pub barred: BTreeSet<UnitId>,
     pub undo: Vec<(Config, Undo)>,
     /// Developer mode's links, which are this machine's alone and so not in the manifest.
     pub links: BTreeMap<UnitName, Link>,
@@ -48,6 +52,23 @@ impl Ledger {
         self.units.values().flat_map(|rendered| &rendered.entries).map(|(config, _)| config)
     }
 
+    /// The ledger for a copy of the project at `root`. A repository could name any ledger as its former one, so this
+    /// claims nothing outside the project, and remembers no decision.
+    pub fn moved_to(mut self, root: &Path) -> Self {
+        let moved = |path: &Path| Some(root.join(path.strip_prefix(&self.root).ok()?));
+        let move_config = |config: &mut Config| moved(&config.path).map(|path| config.path = path).is_some();
+        for Rendered { folders, entries, files } in self.units.values_mut() {
+            *files = files.iter().filter_map(|path| moved(path)).collect();
+            *folders = folders.iter().filter_map(|(path, digest)| Some((moved(path)?, *digest))).collect();
+            entries.retain_mut(|(config, _)| move_config(config));
+        }
+        self.undo.retain_mut(|(config, _)| move_config(config));
+        self.links
+            .values_mut()
+            .for_each(|link| link.paths = link.paths.iter().filter_map(|path| moved(path)).collect());
+        Self { root: root.to_owned(), met: BTreeSet::new(), ..self }
+    }
+
     /// Claims what is about to be written as well as what was, so that a crash between the two strands nothing.
     pub fn intend(&mut self, id: &UnitId, next: &Rendered) {
         if *next != Rendered::default() {
@@ -61,6 +82,7 @@ impl Ledger {
 
     pub fn record(&mut self, id: &UnitId, rendered: &Rendered) {
         self.units.remove(id);
+        self.barred.retain(|barred| barred != id || *rendered == Rendered::default());
         self.units.extend((*rendered != Rendered::default()).then(|| (id.clone(), rendered.clone())));
     }
 }

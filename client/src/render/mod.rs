@@ -21,12 +21,13 @@ use serde::Serialize;
 use serde_json::Value;
 
 pub use apply::Staging;
+pub use attributes::listed;
 pub use ledger::{Ledger, Link, Rendered};
 pub use skills::{Copies, authored, installed};
 
 use crate::agents::{Agent, Config, Place};
 use crate::gate::Approved;
-use crate::manifest::{Manifest, Pin, UnitId, words};
+use crate::manifest::{Manifest, Pin, TrustState, UnitId, words};
 use crate::project::Project;
 use crate::{Error, Result, disk};
 
@@ -40,8 +41,10 @@ pub struct Renderer<'a> {
     configs: BTreeMap<Config, OnceLock<Result<BTreeMap<String, Value>>>>,
     /// What the extensions of this scope, and then of the user's, contribute. Read when it is first needed.
     extensions: Mutex<Option<[extensions::Owners; 2]>>,
-    /// Whether a folder with a `sealpack.json` is ours even though nothing lists it.
-    claims_orphans: bool,
+    /// Folders that Sealpack wrote in another clone, and that nothing lists any more.
+    orphans: BTreeSet<PathBuf>,
+    /// Why one of the agents cannot be rendered for.
+    obstacle: Option<Error>,
     /// Whether what stands in a unit's way is set aside, and not a conflict.
     pub force: bool,
     /// The user's own folders and settings files whose copy of a unit is set aside, because it is being imported.
@@ -71,6 +74,8 @@ pub struct Plan {
     pub notes: Vec<String>,
     /// What is ours once the steps are taken.
     pub rendered: Rendered,
+    /// Why the steps do not reach every agent.
+    pub obstacle: Option<Error>,
     steps: Vec<Step>,
 }
 
@@ -129,7 +134,8 @@ impl<'a> Renderer<'a> {
             roots,
             configs,
             extensions: Mutex::default(),
-            claims_orphans: false,
+            orphans: BTreeSet::new(),
+            obstacle: None,
             force: false,
             replaced: BTreeMap::new(),
             notes: Vec::new(),
@@ -140,7 +146,13 @@ impl<'a> Renderer<'a> {
                 this.notes.push(format!("skipped the agent `{id}`, which is not described on this machine"));
                 continue;
             };
-            let target = Target::of(agent, project)?;
+            let target = match Target::of(agent, project) {
+                Ok(target) => target,
+                Err(error) => {
+                    this.obstacle = new.agents.contains(id).then_some(error).or(this.obstacle);
+                    continue;
+                }
+            };
             this.roots.extend(target.root.clone());
             configs.extend(target.config.clone());
             this.targets.extend(new.agents.contains(id).then_some(target));
@@ -168,6 +180,12 @@ impl<'a> Renderer<'a> {
         self.compare(before, new.map(|approved| (approved.pin(), approved.unit())))
     }
 
+    /// Like planning with `None`, for a unit that is revoked or refused: no entry under its name is left to start it.
+    pub fn bar(&self, before: &Before) -> Result<Plan> {
+        let pin = before.pin.map(|pin| Pin { trust_state: TrustState::Revoked, ..pin.clone() });
+        self.compare(&Before { pin: pin.as_ref(), ..*before }, None)
+    }
+
     /// Fails if the unit, once approved, could not be rendered.
     pub fn check_room(&self, before: &Before, pin: &Pin, unit: &Unit) -> Result<()> {
         self.compare(before, Some((pin, unit)))?.check_conflicts()
@@ -186,7 +204,8 @@ impl<'a> Renderer<'a> {
 
     fn compare(&self, before: &Before, new: Option<(&Pin, &Unit)>) -> Result<Plan> {
         let (drift, notes, rendered, steps) = Default::default();
-        let mut plan = Plan { id: before.id.clone(), drift, notes, rendered, steps };
+        let obstacle = self.obstacle.clone().filter(|_| new.is_some());
+        let mut plan = Plan { id: before.id.clone(), drift, notes, rendered, obstacle, steps };
         match before.id.kind {
             Kind::Skill => self.plan_skill(before, new, &mut plan)?,
             Kind::Mcp => self.plan_server(before, new, &mut plan)?,
@@ -261,7 +280,18 @@ impl Plan {
         self.steps.is_empty()
     }
 
+    /// The plan for a `sync` that has failed, which adds no unit but still takes away or replaces what is wrong.
+    pub fn salvage(mut self) -> Option<Self> {
+        self.drift.retain(|drift| drift.kind != DriftKind::Conflict);
+        let displaces = |step: &Step| match step {
+            Step::Folder { found, .. } | Step::Entry { found, .. } => *found != Found::Nothing,
+            Step::File { new, .. } => new.is_none(),
+        };
+        (self.steps.iter().any(displaces) || self.rendered == Rendered::default()).then_some(self)
+    }
+
     pub fn check_conflicts(&self) -> Result<()> {
+        self.obstacle.clone().map_or(Ok(()), Err)?;
         match self.drift.iter().find(|drift| drift.kind == DriftKind::Conflict) {
             None => Ok(()),
             Some(Drift { path, detail, .. }) if self.id.kind == Kind::Extension => {

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Before, DriftKind, Found, Plan, Renderer, Step};
 use crate::agents::Config;
-use crate::manifest::Pin;
+use crate::manifest::{Pin, TrustState};
 use crate::{Error, Result, disk};
 
 impl Renderer<'_> {
@@ -25,7 +25,15 @@ impl Renderer<'_> {
             }
         }
         for config in self.configs.keys() {
-            let (present, new) = (self.entries(config)?.get(before.id.name.as_str()), wanted.remove(config));
+            let (present, new) = match self.entries(config) {
+                Ok(entries) => (entries.get(before.id.name.as_str()), wanted.remove(config)),
+                // One broken file must not keep a revoked server in the others.
+                Err(error) => {
+                    plan.rendered.entries.extend(self.recorded(before, config).cloned());
+                    plan.obstacle = Some(error);
+                    continue;
+                }
+            };
             let is_known = before.pin.is_some() || self.ledger.units.contains_key(before.id);
             if present != new.as_ref() || !is_known {
                 let found = present.map_or(Found::Nothing, |present| self.judge_entry(before, config, present));
@@ -49,9 +57,13 @@ impl Renderer<'_> {
         self.configs[config].get_or_init(read).as_ref().map_err(Error::clone)
     }
 
-    fn judge_entry(&self, before: &Before, config: &Config, present: &Value) -> Found {
+    fn recorded(&self, before: &Before, config: &Config) -> impl Iterator<Item = &(Config, Value)> {
         let entries = self.ledger.units.get(before.id).into_iter().flat_map(|rendered| &rendered.entries);
-        let recorded: Vec<_> = entries.filter(|(other, _)| other == config).map(|(_, entry)| entry).collect();
+        entries.filter(move |(other, _)| other == config)
+    }
+
+    fn judge_entry(&self, before: &Before, config: &Config, present: &Value) -> Found {
+        let recorded: Vec<_> = self.recorded(before, config).map(|(_, entry)| entry).collect();
         match before.pin {
             _ if recorded.contains(&present) => Found::Pristine,
             None => Found::Foreign,
@@ -60,6 +72,7 @@ impl Renderer<'_> {
             Some(pin) => match (before.unit)() {
                 Some(unit) if self.could_write(pin, &unit, present) => Found::Pristine,
                 None if pin.is_active() => Found::Edited,
+                _ if pin.trust_state == TrustState::Revoked => Found::Edited,
                 _ => Found::Foreign,
             },
         }
@@ -72,5 +85,5 @@ impl Renderer<'_> {
 }
 
 pub(super) fn unreadable(cause: crate::agents::ConfigError) -> Error {
-    Error::invalid(cause).hint("mend the file and run this again; nothing was changed")
+    Error::invalid(cause).hint("mend the file and run this again")
 }

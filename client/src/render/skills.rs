@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use sealpack_core::diff::{self, FileChange};
 use sealpack_core::unit::{DESCRIPTOR, skill};
-use sealpack_core::{File, Files, Kind, Unit};
+use sealpack_core::{Digest, File, Files, Kind, Unit};
 
-use super::{Before, DriftKind, Found, Plan, Renderer, Step, Target};
+use super::{Before, DriftKind, Found, Plan, Renderer, Step, Target, attributes};
 use crate::agents::Place;
 use crate::folder::{self, Snapshot, relative};
 use crate::manifest::{Pin, UnitId};
@@ -51,10 +51,10 @@ impl Renderer<'_> {
         };
         let paths: BTreeSet<_> = roots.iter().map(|root| root.join(id.name.as_str())).chain(recorded).collect();
         let present = paths.into_iter().filter(|path| path.symlink_metadata().is_ok());
-        present.map(|path| folder::snapshot(&path).map(|snapshot| (path, snapshot))).collect()
+        present.map(|path| folder::snapshot(&path).map(|snapshot| (path, without_finder_files(snapshot)))).collect()
     }
 
-    /// Widens the search to every known agent's folders, and returns the units there that carry a `sealpack.json`.
+    /// Widens the search to every known agent's folders, and returns the units there that Sealpack wrote.
     pub fn find_orphans(&mut self) -> Result<BTreeSet<UnitId>> {
         let (place, home) = (self.project.place()?, self.project.context.home.as_ref());
         // At home, the same folders also hold the user's own units.
@@ -70,12 +70,13 @@ impl Renderer<'_> {
         let mut ids = BTreeSet::new();
         let extensions = self.extension_root().map(|root| (Kind::Extension, root));
         for (kind, root) in roots.iter().map(|root| (Kind::Skill, root.clone())).chain(extensions) {
-            let marked =
-                disk::list(&root)?.into_iter().filter(|path| !path.is_symlink() && path.join(DESCRIPTOR).exists());
-            ids.extend(marked.flat_map(|path| disk::file_name(&path).parse()).map(|name| UnitId { kind, name }));
+            // A user's copy of a unit has a `sealpack.json` too, but no line in the attributes.
+            for path in attributes::listed(&root)?.into_iter().filter(|path| !path.is_symlink()) {
+                ids.extend(disk::file_name(&path).parse().map(|name| UnitId { kind, name }));
+                self.orphans.insert(path);
+            }
         }
         self.roots.extend(roots);
-        self.claims_orphans = true;
         Ok(ids)
     }
 
@@ -111,7 +112,8 @@ impl Renderer<'_> {
             // A folder that the user made is not taken over at install, even if it is equal: `remove` would delete it.
             let is_known = before.pin.is_some() || self.ledger.units.contains_key(before.id);
             if !(is_known && differences.as_ref().is_some_and(Vec::is_empty)) {
-                let found = copy.map_or(Found::Nothing, |copy| self.judge_folder(before, path, copy, digest));
+                let found = copy
+                    .map_or(Found::Nothing, |copy| self.judge_folder(before, path, copy, is_wanted.then_some(digest)));
                 let Some(found) = self.displace(found, is_wanted, path, plan) else { continue };
                 for (name, kind, detail) in differences.into_iter().flatten().filter(|_| found == Found::Edited) {
                     plan.note_drift(kind, self.project.shown(&path.join(name)), detail);
@@ -147,7 +149,7 @@ impl Renderer<'_> {
         Ok(own.or(Some(usual.clone())))
     }
 
-    fn judge_folder(&self, before: &Before, path: &PathBuf, copy: &Snapshot, wanted: sealpack_core::Digest) -> Found {
+    fn judge_folder(&self, before: &Before, path: &PathBuf, copy: &Snapshot, wanted: Option<Digest>) -> Found {
         let recorded = self.ledger.units.get(before.id).and_then(|rendered| rendered.folders.get(path));
         let (digest, is_marked) = (copy.files.digest(), copy.files.get(DESCRIPTOR).is_some());
         let is_pinned = |pin: &Pin| {
@@ -157,16 +159,27 @@ impl Renderer<'_> {
         };
         // With the wanted digest, it can only differ in its modes or its `SIGNATURE`.
         if copy.strays.is_empty()
-            && digest != wanted
+            && Some(digest) != wanted
             && (recorded == Some(&digest) || before.pin.is_some_and(is_pinned))
         {
             Found::Pristine
-        } else if (before.pin.is_some() && (is_marked || recorded.is_some())) || (is_marked && self.claims_orphans) {
+        } else if (before.pin.is_some() && (is_marked || recorded.is_some()))
+            || (is_marked && self.orphans.contains(path))
+        {
             Found::Edited
         } else {
             Found::Foreign
         }
     }
+}
+
+/// Looking at a folder on macOS leaves a `.DS_Store` in it.
+fn without_finder_files(copy: Snapshot) -> Snapshot {
+    let is_finders = |path: &str, file: &File| {
+        path.rsplit('/').next() == Some(".DS_Store") && file.bytes().starts_with(b"\0\0\0\x01Bud1")
+    };
+    let kept = copy.files.iter().filter(|(path, file)| !is_finders(path.as_str(), file));
+    Snapshot { files: kept.map(|(path, file)| (path.clone(), file.clone())).collect(), ..copy }
 }
 
 fn differences(expected: &Files, copy: &Snapshot) -> Vec<(String, DriftKind, &'static str)> {

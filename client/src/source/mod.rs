@@ -50,7 +50,7 @@ pub struct Offer {
 }
 
 impl Spec {
-    /// `acme/pdf` is a name if `acme` has an anchor, and a path if not and it exists: a folder in a cloned repository
+    /// `acme/pdf` is a name if `acme` has an anchor or it is built in, and a path if not and it exists: a folder in a cloned repository
     /// must not stand in for a trusted unit.
     pub fn parse(text: &str, gate: &Gate) -> Result<Self> {
         if let Some(address) = Address::parse(text)? {
@@ -59,8 +59,12 @@ impl Spec {
             return Ok(Self::Endpoint(text.to_owned()));
         }
         let exists = Path::new(text).exists();
+        let is_trusted = |namespace: &Namespace, name| {
+            gate.trust.anchors.contains_key(namespace)
+                || (*namespace == Namespace::builtin() && builtin::offers(name, None).is_ok())
+        };
         match Self::named(text) {
-            Ok(Self::Named { namespace, .. }) if exists && !gate.trust.anchors.contains_key(&namespace) => {
+            Ok(Self::Named { namespace, name, .. }) if exists && !is_trusted(&namespace, name.as_ref()) => {
                 Ok(Self::Path(text.into()))
             }
             Ok(named) => Ok(named),

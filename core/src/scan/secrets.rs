@@ -8,7 +8,8 @@ use aho_corasick::{AhoCorasick, MatchKind};
 use super::findings::Hit;
 
 /// A token's prefix, the length of what follows, and the punctuation allowed there.
-const TOKENS: [(&str, RangeInclusive<usize>, &str); 31] = [
+const TOKENS: [(&str, RangeInclusive<usize>, &str); 32] = [
+    ("sealpack_", 64..=64, ""),
     ("AKIA", 16..=16, ""),
     ("ASIA", 16..=16, ""),
     ("AIza", 35..=35, "-_"),

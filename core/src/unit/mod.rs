@@ -47,6 +47,7 @@ pub struct Draft {
     kind: Kind,
     name: UnitName,
     about: About,
+    earlier_version: Option<Version>,
     origin: Option<Origin>,
 }
 
@@ -209,13 +210,22 @@ impl Draft {
         files.check_portable()?;
         let kind = Kind::of(&files)?;
         let mut about = kind.describe(&files)?;
+        // Some tools unzip without modes.
+        let has_modes = files.iter().any(|(_, file)| file.executable);
+        for path in earlier.iter().filter(|_| !has_modes).flat_map(|earlier| &earlier.executables) {
+            files.remove(path.as_str()).map(|file| files.insert(path.clone(), file.with_executable(true)));
+        }
         let (earlier_name, earlier_version) = earlier.map(|earlier| (earlier.name.name, earlier.version)).unzip();
         let name = about.name.clone().or(earlier_name).or_else(|| UnitName::slug(folder)).ok_or(UnitError::NoName)?;
-        about.version = about.version.or(earlier_version);
         if kind == Kind::Skill && !folder.is_empty() && about.name.is_some() && name.as_str() != folder {
             about.warnings.push(format!("the folder is `{folder}`, but the skill is named and installed as `{name}`"));
         }
-        Ok(Self { files, kind, name, about, origin: None })
+        Ok(Self { files, kind, name, about, earlier_version, origin: None })
+    }
+
+    /// The version that it states, or else the one that it was last packed with.
+    pub fn version(&self) -> Option<&Version> {
+        self.about.version.as_ref().or(self.earlier_version.as_ref())
     }
 
     pub fn with_origin(self, origin: Option<Origin>) -> Self {

@@ -35,7 +35,10 @@ pub(super) fn describe(bytes: &[u8]) -> Result<About, SkillError> {
     // VS Code drops a skill whose name holds a dot.
     let name = frontmatter.text("name").filter(|name| !name.contains('.')).and_then(|name| name.trim().parse().ok());
     if name.is_none() {
-        warnings.push("`name` is missing or is not lowercase words joined by hyphens; the folder's is used".to_owned());
+        warnings.push(
+            "`name` is missing or is not up to 64 lowercase letters, digits and hyphens; the folder's is used"
+                .to_owned(),
+        );
     }
     let version = stated_version(&frontmatter).and_then(|stated| {
         let warn = |_: &_| warnings.push(format!("the version {stated:?} is not like 1.2.3, so it is not used"));

@@ -120,7 +120,7 @@ impl Project {
         let are_agents_new = !state.manifest.pins.is_empty() && !plan.agents.is_subset(&state.manifest.agents);
         drop(state);
         admission.notes.retain(|note| !note.starts_with("set your version"));
-        admission.notes.push(format!("the originals are in `{}`, which git ignores", self.shown(&self.set_aside())));
+        admission.notes.push(format!("the originals are in `{}`, which git ignores", self.shown(&self.set_aside()?)));
         if are_agents_new {
             admission.notes.extend(self.sync(false)?.failure.map(|error| error.to_string()));
         }
