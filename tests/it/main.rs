@@ -23,8 +23,6 @@ mod scan;
 mod site;
 mod real_agents;
 mod scan;
-mod scan;
-mod site;
 mod site;
 mod stored;
 mod taking_back;
