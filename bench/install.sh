@@ -8,7 +8,8 @@ if [[ -z ${work:-} ]]; then
     source "$(dirname "$0")/../.ci/tools.sh"
     need_debian git hyperfine time
     need_conda gh gh
-    need_skills_and_apm
+    need_npm skills skills@1.7.4
+    need_pip apm apm-cli==0.35.0
 fi
 skills=$(realpath "$1")
 # shellcheck source=bench/serve-common.sh
