@@ -63,6 +63,11 @@ def write_skill(folder: Path, case: str) -> None:
         (folder / beside[1]).write_text(beside[2])
 
 
+def unescape(case: str) -> str:
+    """Cases are written as the rules' examples are."""
+    return re.sub("\u2039(\\w+)\u203a", lambda code: chr(int(code[1], 16)), case.replace("⏎", "\n"))
+
+
 def timed(scan: Scanner, tree: Path) -> tuple[list[bool], float, float]:
     """The verdicts, and the seconds of CPU and of wall time."""
     before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
@@ -82,7 +87,7 @@ def ordinary(scan: Scanner, skills: list[Path], tree: Path) -> None:
 def recall(scan: Scanner, scratch: Path) -> None:
     for batch in sorted((BENCH / "scan-cases").glob("*.txt")):
         for number, line in enumerate(batch.read_text().splitlines()):
-            write_skill(scratch / batch.stem / str(number), line.split(" ", 1)[1].replace("⏎", "\n"))
+            write_skill(scratch / batch.stem / str(number), unescape(line.split(" ", 1)[1]))
         verdicts = scan(scratch / batch.stem)
         print(f"cases {batch.stem}: {sum(verdicts)} of {len(verdicts)} blocked")
 
