@@ -8,7 +8,6 @@ use std::path::PathBuf;
 use clap::Args;
 use sealpack_core::scan::{self, Report};
 use serde::Serialize;
-use serde_json::json;
 
 use super::Shell;
 use super::output::{Reply, Text};
@@ -24,6 +23,11 @@ pub struct Scan {
     /// Write the findings as SARIF 2.1.0
     #[arg(long, conflicts_with = "json")]
     sarif: bool,
+}
+
+#[derive(Serialize)]
+struct Data<'a> {
+    units: &'a [Scanned],
 }
 
 #[derive(Serialize)]
@@ -43,11 +47,12 @@ impl Scan {
         let units = shell.context.each("Scanning", &folder::find_all(&self.paths, Take::Loadable)?, judge);
         let text = if self.sarif {
             Text::verbatim(format!("{:#}\n", sarif::render(&units)))
+        } else if shell.json {
+            Text::default()
         } else {
             annotated::render(&units)
         };
-        Ok(Reply::new(&json!({ "units": units }), text)
-            .finding(units.iter().any(|unit| unit.verdict == Verdict::Blocked)))
+        Ok(Reply::new(&Data { units: &units }, text).finding(units.iter().any(|unit| unit.verdict == Verdict::Blocked)))
     }
 }
 
