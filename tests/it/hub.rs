@@ -130,7 +130,8 @@ fn an_upload_needs_each_grant_and_waiver() {
     let unit = data(hub.upload(&[("notes/SKILL.md", &text), ("notes/run.sh", "#!/bin/sh\n")]), 200)["units"][0].take();
     assert_eq!(unit["trust_state"], "quarantined");
     let trust = |grants: Value, waivers: &Value| {
-        let body = json!({ "id": unit["id"], "digest": unit["digest"], "grants": grants, "waivers": waivers, "reason": "An example." });
+        let (id, digest) = (&unit["id"], &unit["digest"]);
+        let body = json!({ "id": id, "digest": digest, "grants": grants, "waivers": waivers, "reason": "Quoted." });
         hub.post("/trust", body)
     };
     let waivers = &unit["needs"]["waivers"];

@@ -23,6 +23,8 @@ mod scan;
 mod site;
 mod real_agents;
 mod scan;
+mod scan;
+mod site;
 mod site;
 mod stored;
 mod taking_back;

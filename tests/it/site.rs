@@ -18,8 +18,9 @@ fn a_publishers_text_stays_text() {
     let world = World::new();
     let page = "<script>alert(1)</script>";
     world.publisher.write("pdf/a b&c.html", page);
-    let body = "<b onclick=x>raw</b> [a](javascript:x) [b](data:text/html,x) [c](//example.com) ![d](https://example.com/d.png)\n\n\
-                [e](<./a b&c.html>) [f](https://example.com/\"onclick=x)\n\n```\"><i\ncode\n```";
+    let body = "<b onclick=x>raw</b> [a](javascript:x) [b](data:text/html,x) [c](//example.com)\n\n\
+                ![d](https://example.com/d.png) [e](<./a b&c.html>) [f](https://example.com/\"onclick=x)\n\n\
+                ```\"><i\ncode\n```";
     world.publish("pdf", "1.0.0", body);
     let html = expect(get(&world, "/acme/pdf"), 200, "&lt;b onclick=x&gt;raw");
     let prose = html.split_once("class=\"prose\"").unwrap().1.split_once("</section>").unwrap().0;
@@ -81,4 +82,20 @@ fn a_pasted_token_signs_in_only_from_our_own_page_and_only_leads_here() {
     for path in ["/acme/-/members", "/acme/-/reviews", "/-/tokens"] {
         expect(get(&world, path), 401, "Sign in");
     }
+}
+
+#[test]
+fn a_release_that_lacks_reviews_gives_a_command_that_works() {
+    let world = World::new();
+    let publisher = &world.publisher;
+    publisher.run("keygen acme-review").ok();
+    publisher.run("key add acme-review --namespace acme --role reviewer --key acme-2027-A").ok();
+    publisher.run("review require acme 1 --key acme-2027-A").ok();
+    publisher.write("pdf/SKILL.md", crate::world::skill_md("pdf", "Fill in forms."));
+    publisher.run("publish pdf --namespace acme --key acme-2027-A");
+    expect(get(&world, "/acme/-/reviews").bearer_auth(world.registry.admin_token()), 200, "0 of 1");
+    let html = expect(get(&world, "/acme/pdf"), 200, "waits for its reviews");
+    let command = html.split_once("data-copy=\"sealpack ").unwrap().1.split('"').next().unwrap();
+    publisher.run(&format!("{command} --yes --key acme-review")).ok();
+    expect(get(&world, "/acme/pdf"), 200, "sealpack install acme/pdf");
 }

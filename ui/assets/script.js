@@ -50,8 +50,9 @@ async function send(form, body) {
     const waiting = data?.units?.filter((unit) => ["waiting", "quarantined"].includes(unit.outcome ?? "")) ?? [];
     const needsReview = review && waiting.length > 0;
     if (error && !needsReview) return say("bad", error.message, error.hint);
-    const messages = [needsReview ? "Scanned. Nothing reaches an agent until you approve it." : done, ...(data?.notes ?? [])];
-    sessionStorage.setItem("after", JSON.stringify({ messages, issued: data?.token, focus: form.querySelector("button")?.id }));
+    const result = needsReview ? "Scanned. Nothing reaches an agent until you approve it." : done;
+    const [messages, focus] = [[result, ...(data?.notes ?? [])], form.querySelector("button")?.id];
+    sessionStorage.setItem("after", JSON.stringify({ messages, issued: data?.token, focus }));
     const target = needsReview && waiting.length === 1 ? `${review}?unit=${encodeURIComponent(waiting[0].id)}` : next;
     if (target) location.assign(target);
     else location.reload();
@@ -95,7 +96,8 @@ function upload(form, files) {
  */
 async function filesIn(entry) {
   if (entry.isFile) {
-    const file = await new Promise((resolve, reject) => /** @type {FileSystemFileEntry} */ (entry).file(resolve, reject));
+    const leaf = /** @type {FileSystemFileEntry} */ (entry);
+    const file = await new Promise((resolve, reject) => leaf.file(resolve, reject));
     return [[entry.fullPath.slice(1), file]];
   }
   const reader = /** @type {FileSystemDirectoryEntry} */ (entry).createReader();

@@ -12,8 +12,8 @@ use sealpack_core::Digest;
 use crate::Link;
 
 const PAGE_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
-    connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; \
-    trusted-types fragment";
+    connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'; trusted-types fragment";
 const INERT_POLICY: &str = "default-src 'none'; frame-ancestors 'none'; sandbox";
 
 const ASSETS: [(&str, &str, &str); 3] = [

@@ -76,7 +76,9 @@ pub fn kind_icon(kind: Kind) -> Markup {
         Kind::Skill => "M7 3h7l5 5v13H7a2 2 0 0 1-2-2V5a2 2 0 0 1 2-2zM14 3v5h5M9 13h6M9 17h4",
         _ => "M9 3v5M15 3v5M6 8h12v4a6 6 0 0 1-12 0zM12 18v3",
     };
-    html! { svg.icon.(kind.as_str()) viewBox="-6 -6 36 36" role="img" aria-label=(kind.as_str()) { path d=(outline) {} } }
+    html! {
+        svg.icon.(kind.as_str()) viewBox="-6 -6 36 36" role="img" aria-label=(kind.as_str()) { path d=(outline) {} }
+    }
 }
 
 pub fn short_digest(digest: Digest) -> Markup {
@@ -127,7 +129,12 @@ pub fn failure(failure: &Failure, actions: Markup) -> Markup {
 }
 
 pub fn table(columns: &[&str], rows: Markup) -> Markup {
-    html! { table.rows { thead { tr { @for column in columns { th.end[*column == "Actions"] scope="col" { (column) } } } } tbody { (rows) } } }
+    html! {
+        table.rows {
+            thead { tr { @for column in columns { th.end[*column == "Actions"] scope="col" { (column) } } } }
+            tbody { (rows) }
+        }
+    }
 }
 
 /// `filters` go between the field and its button.

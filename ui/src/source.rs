@@ -1,10 +1,13 @@
 //! A publisher's text line by line: a file, the lines round a finding, or a diff.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+
 use maud::{Markup, html};
-use sealpack_core::File;
 use sealpack_core::diff::{FileChange, FileDiff};
 use sealpack_core::scan::Finding;
 use sealpack_core::visible::visible;
+use sealpack_core::{File, Files};
 
 use crate::{Link, Shown, Tone, badge, notice, pager};
 
@@ -27,7 +30,7 @@ pub fn file(file: &File, findings: &[&Finding], page: usize, link: &Link) -> Mar
     let page = page.clamp(1, starts.len());
     let (start, end) = (starts[page - 1], starts.get(page).copied().unwrap_or(text.len()));
     let first = text[..start].matches('\n').count() + 1;
-    let flagged: std::collections::BTreeSet<_> = findings.iter().map(|finding| finding.line as usize).collect();
+    let flagged: BTreeSet<_> = findings.iter().map(|finding| finding.line as usize).collect();
     html! {
         .source {
             @for (line, number) in text[start..end].lines().zip(first..) {
@@ -44,33 +47,55 @@ fn next_page(text: &str, start: usize) -> Option<usize> {
     (end < text.len()).then(|| text[start..end].rfind('\n').map_or(end, |last| start + last + 1))
 }
 
-/// A finding's line between its neighbours. What was decoded, masked or inside an archive is given as the scanner read it.
-pub fn around(finding: &Finding, file: Option<&File>) -> Markup {
-    let text = file.and_then(|file| str::from_utf8(file.bytes()).ok()).unwrap_or_default();
-    let line = finding.line as usize;
-    let near: Vec<_> = text.lines().zip(1..).take(line + 1).skip(line.saturating_sub(2)).collect();
-    let hit = finding.excerpt.get(finding.highlight.clone()).unwrap_or(&finding.excerpt);
-    html! {
-        .source {
-            @for (text, number) in &near {
-                @let skipped = if *number == line { (finding.column as usize).saturating_sub(REACH) } else { 0 };
-                @let part: String = text.chars().skip(skipped).take(2 * REACH).collect();
-                div.flagged[*number == line] data-line=(number) {
-                    span {
-                        @if skipped > 0 { "…" }
-                        @match part.split_once(hit).filter(|_| *number == line) {
-                            Some((before, after)) => { (Shown(before)) b { (Shown(hit)) } (Shown(after)) },
-                            None => (Shown(&part)),
+/// The lines at and beside some findings, by path and number.
+pub struct Nearby<'a>(BTreeMap<(&'a str, usize), &'a str>);
+
+impl<'a> Nearby<'a> {
+    /// Reads each file once, however many findings it has. A line too long for a page is left out.
+    pub fn of(findings: &[&'a Finding], files: &'a Files) -> Self {
+        let mut wanted = BTreeMap::<&str, BTreeSet<usize>>::new();
+        findings.iter().for_each(|finding| wanted.entry(&finding.path).or_default().extend(numbers(finding)));
+        let mut found = BTreeMap::new();
+        for (path, numbers) in wanted {
+            let text = files.get(path).and_then(|file| str::from_utf8(file.bytes()).ok()).unwrap_or_default();
+            let mut lines = text.lines().zip(1..);
+            let lines = numbers.into_iter().map_while(|wanted| lines.find(|(_, number)| *number == wanted));
+            found.extend(lines.filter(|(line, _)| line.len() <= PAGE_BYTES).map(|(line, at)| ((path, at), line)));
+        }
+        Self(found)
+    }
+
+    /// What was decoded, masked or inside an archive is not in its line, so it is added as the scanner read it.
+    pub fn render(&self, finding: &Finding) -> Markup {
+        let hit = finding.excerpt.get(finding.highlight.clone()).unwrap_or(&finding.excerpt);
+        let clipped = |number| {
+            let (line, is_own) = (self.0.get(&(finding.path.as_str(), number))?, number == finding.line as usize);
+            let skipped = if is_own { (finding.column as usize).saturating_sub(REACH) } else { 0 };
+            let part: String = line.chars().skip(skipped).take(2 * REACH).collect();
+            let ellipsis = |is_cut| if is_cut { "…" } else { "" };
+            Some((number, is_own, format!("{}{part}{}", ellipsis(skipped > 0), ellipsis(!line.ends_with(&part)))))
+        };
+        let lines: Vec<_> = numbers(finding).filter_map(clipped).collect();
+        html! {
+            .source {
+                @for (number, is_own, line) in &lines {
+                    div.flagged[*is_own] data-line=(number) {
+                        @match line.split_once(hit).filter(|_| *is_own) {
+                            Some((before, after)) => span { (Shown(before)) b { (Shown(hit)) } (Shown(after)) },
+                            None => span { (Shown(line)) },
                         }
-                        @if !text.ends_with(&part) { "…" }
                     }
                 }
-            }
-            @if !near.iter().any(|(text, _)| text.contains(hit) || visible(text).contains(hit)) {
-                div.flagged data-line="→" { span { (Shown(&finding.excerpt)) } }
+                @if !lines.iter().any(|(.., line)| visible(line).contains(hit)) {
+                    div.flagged data-line="→" { span { (Shown(&finding.excerpt)) } }
+                }
             }
         }
     }
+}
+
+fn numbers(finding: &Finding) -> RangeInclusive<usize> {
+    (finding.line as usize).saturating_sub(1).max(1)..=finding.line as usize + 1
 }
 
 /// Every file that differs is named. Hunks are shown while the page has room.
@@ -79,7 +104,11 @@ pub fn diffs(files: &[FileDiff]) -> Markup {
     let mut fits = |hunks: &str| room.checked_sub(hunks.len()).map(|left| room = left).is_some();
     html! {
         @for file in files {
-            @let tone = match file.change { FileChange::Added => Tone::Good, FileChange::Removed => Tone::Bad, _ => Tone::Plain };
+            @let tone = match file.change {
+                FileChange::Added => Tone::Good,
+                FileChange::Removed => Tone::Bad,
+                _ => Tone::Plain,
+            };
             details.panel open {
                 summary { code { (Shown(file.path.as_str())) } (badge(tone, file.change.as_str())) }
                 @match &file.hunks {

@@ -13,6 +13,7 @@ use semver::Version;
 use serde::Deserialize;
 
 use crate::page::inert;
+use crate::source::Nearby;
 use crate::{Link, Shown, Tone, badge, count, kind_icon, markdown, notice, sentence, source};
 
 pub struct UnitView<'a> {
@@ -24,7 +25,7 @@ pub struct UnitView<'a> {
     pub signer: Option<&'a Signer>,
     pub files: &'a Files,
     pub findings: &'a [Finding],
-    pub waived: Vec<&'a FindingId>,
+    pub waived: Vec<FindingId>,
     pub capabilities: &'a Capabilities,
     pub changes: Option<Changes<'a>>,
     /// Rendering hides link targets and more, so whoever has to decide is shown what the agent will read.
@@ -87,12 +88,18 @@ impl UnitView<'_> {
                 dl {
                     div {
                         dt { "Signed by" }
-                        dd { @match self.signer { Some(signer) => b { (signer.id) }, None => (badge(Tone::Bad, "no one")) } }
+                        dd {
+                            @match self.signer {
+                                Some(signer) => b { (signer.id) }, None => (badge(Tone::Bad, "no one"))
+                            }
+                        }
                     }
                     (slots.facts)
                 }
                 dl.hashes {
-                    @if let Some(signer) = self.signer { dt { "Key fingerprint" } dd { code { (signer.key.fingerprint()) } } }
+                    @if let Some(signer) = self.signer {
+                        dt { "Key fingerprint" } dd { code { (signer.key.fingerprint()) } }
+                    }
                     dt { "Digest" } dd { code { (self.digest) } }
                 }
             }
@@ -123,22 +130,26 @@ impl UnitView<'_> {
 
     fn scan(&self) -> Markup {
         let mut findings: Vec<_> = self.findings.iter().collect();
-        findings.sort_by_key(|finding| (self.waived.contains(&&finding.id), Reverse(finding.severity)));
+        findings.sort_by_key(|finding| (self.waived.contains(&finding.id), Reverse(finding.severity)));
+        let shown = &findings[..findings.len().min(Self::MAX_FINDINGS)];
+        let nearby = Nearby::of(shown, self.files);
         html! {
             section {
                 h2 { "Scan" }
-                @if findings.is_empty() { (notice(Tone::Good, &format!("no findings in {}", count(self.files.len(), "file")))) }
-                @for finding in findings.iter().take(Self::MAX_FINDINGS) { (self.finding(finding)) }
-                @if let Some(more @ 1..) = findings.len().checked_sub(Self::MAX_FINDINGS) {
-                    (notice(Tone::Warn, &format!("{} not shown; `sealpack scan` lists all", count(more, "more finding"))))
+                @if findings.is_empty() {
+                    (notice(Tone::Good, &format!("no findings in {}", count(self.files.len(), "file"))))
+                }
+                @for finding in shown { (self.finding(finding, &nearby)) }
+                @if let more @ 1.. = findings.len() - shown.len() {
+                    (notice(Tone::Warn, &format!("and {more} more, which `sealpack scan` lists")))
                 }
             }
         }
     }
 
-    fn finding(&self, finding: &Finding) -> Markup {
+    fn finding(&self, finding: &Finding, nearby: &Nearby) -> Markup {
         let (tone, label) = match finding.severity {
-            _ if finding.is_waivable() && self.waived.contains(&&finding.id) => (Tone::Plain, "waived"),
+            _ if finding.is_waivable() && self.waived.contains(&finding.id) => (Tone::Plain, "waived"),
             Severity::Block => (Tone::Bad, "blocking"),
             _ => (Tone::Warn, "warning"),
         };
@@ -152,7 +163,7 @@ impl UnitView<'_> {
                     a href=[link] { (Shown(&finding.path)) ":" (finding.line) }
                 }
                 p { (sentence(&finding.explanation)) }
-                (source::around(finding, file))
+                (nearby.render(finding))
             }
         }
     }
@@ -213,7 +224,8 @@ impl UnitView<'_> {
                 header { h2 { (count(self.files.len(), "file")) } }
                 .list {
                     @for (path, file) in self.files.iter() {
-                        a href=(self.link.with("file", path)) aria-current=[(open == Some(path.as_str())).then_some("page")] {
+                        @let current = (open == Some(path.as_str())).then_some("page");
+                        a href=(self.link.with("file", path)) aria-current=[current] {
                             code { @for part in path.as_str().split_inclusive(['/', '_']) { (Shown(part)) wbr; } }
                             small { (size(file.bytes().len())) }
                         }

@@ -167,7 +167,7 @@ impl Filter {
         project.catalog(
             &self.q,
             kind,
-            source.transpose().map_err(|cause| Error::invalid("that is no source").cause(cause))?,
+            source.transpose().map_err(|cause| Error::invalid(cause).hint("a source is `builtin` or `registry`"))?,
         )
     }
 }

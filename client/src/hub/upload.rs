@@ -1,4 +1,4 @@
-//! Reads an upload into memory: an archive as the whole body, or a form that holds one archive or the files of a folder.
+//! Reads an upload into memory: an archive as the whole body, or a form that holds one archive or a folder's files.
 
 use std::path::Path;
 

@@ -19,11 +19,15 @@ pub async fn search(registry: App, Who(caller): Who, Query(Filter { q, kind, pag
     let main = html! {
         .hero {
             h1 { "Skills and MCP servers, sealed" }
-            p { "Every release here is signed by its publisher, scanned, and entered in a log that your client checks." }
+            p {
+                "Every release here is signed by its publisher, scanned, and entered in a log that your client checks."
+            }
             (ui::search_form(&Link::to("/"), "Search by name or description", &q, kinds))
         }
         @if !hits.is_empty() {
-            small role="status" { (ui::count(hits.len(), "unit")) @if is_cut { ". There may be more; narrow the search." } }
+            small role="status" {
+                (ui::count(hits.len(), "unit")) @if is_cut { ". There may be more; narrow the search." }
+            }
             (cards(&hits, page, &Link::to("/").with("q", &q).with("kind", &kind)))
         } @else if q.is_empty() && kind.is_empty() {
             (ui::empty("There is nothing to show yet", html! {
@@ -31,7 +35,9 @@ pub async fn search(registry: App, Who(caller): Who, Query(Filter { q, kind, pag
                 (ui::copyable(&format!("sealpack login {}", registry.public_url())))
             }))
         } @else {
-            (ui::empty("Nothing matches", html! { p { "Try fewer or shorter words. Private namespaces appear once you sign in." } }))
+            (ui::empty("Nothing matches", html! {
+                p { "Try fewer or shorter words. Private namespaces appear once you sign in." }
+            }))
         }
     };
     Ok(frame(&caller, "Search", "Search", main))
@@ -45,7 +51,10 @@ pub async fn namespaces(registry: App, Who(caller): Who, Query(Filter { q, page,
     let main = html! {
         (ui::heading("Namespaces", "each has its own keys and its own append-only log", search))
         @if shown.is_empty() {
-            (ui::empty("No namespace to show", html! { p { "Sign in to see private ones. An admin makes one with " code { "sealpack namespace create" } "." } }))
+            (ui::empty("No namespace to show", html! {
+                p { "Sign in to see private ones, or make one:" }
+                (ui::copyable("sealpack namespace create NAME"))
+            }))
         } @else {
             (ui::table(&["Namespace", "Visibility", "Fingerprint"], html! {
                 @for each in shown {

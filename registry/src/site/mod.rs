@@ -83,7 +83,9 @@ fn frame(caller: &Caller, section: &'static str, title: &str, main: Markup) -> P
         @if let (Ok(token), Ok(identity)) = (caller.token(), caller.identity()) {
             b { (Shown(&identity.name)) }
             // A session from the provider is ended. A pasted token has other uses, so it is only forgotten.
-            form method="post" action=(if token.label == "browser" { "/auth/logout" } else { "/-/sign-out" }) { button { "Sign out" } }
+            form method="post" action=(if token.label == "browser" { "/auth/logout" } else { "/-/sign-out" }) {
+                button { "Sign out" }
+            }
         } @else { a.button href="/-/sign-in" { "Sign in" } }
     };
     Page { product: "Registry", title: title.to_owned(), sections, section, corner, main, ..Page::default() }

@@ -8,7 +8,7 @@ use sealpack_core::diff::{self, FileDiff};
 use sealpack_core::files::SIGNATURE;
 use sealpack_core::log::{KeyRole, Release, Status};
 use sealpack_core::unit::DESCRIPTOR;
-use sealpack_core::{Signer, UnitName, verify};
+use sealpack_core::{Digest, Signer, UnitName, verify};
 use sealpack_ui::{self as ui, Changes, Link, Reading, Slots, Tone, UnitView};
 use semver::Version;
 use serde::Deserialize;
@@ -45,7 +45,9 @@ pub async fn released(
         let main = html! {
             .title { h1 { (title) " " span { (release.version) } } (ui::status_badge(status)) }
             .columns {
-                div { (ui::notice(Tone::Bad, "this release was revoked, so its files are no longer served; use another version")) }
+                div {
+                    (ui::notice(Tone::Bad, "this release was revoked, and is not served; use another version"))
+                }
                 (versions(&access, &release))
             }
         };
@@ -87,15 +89,19 @@ pub async fn held(
     let opened = registry.site.open(registry.held_archive(&access, digest).await?, digest).await?;
     let signer =
         verify::signer_of(opened.unit.files(), access.log.read().log.keys().active(KeyRole::Publisher)).cloned();
-    let release = format!("{}@{}", opened.unit.name(), opened.unit.version());
+    let release = format!("{}/{}@{}", access.name(), opened.unit.name().name, opened.unit.version());
     let aside = html! {
         section.panel {
             header { h2 { "Your decision" } }
             .stack {
-                small { "A waiver is signed with a reviewer's key, which this site never sees. If the findings are harmless, run:" }
-                (ui::copyable(&format!("sealpack review waive {release} --digest {digest} --registry {}", registry.public_url())))
+                small {
+                    "A waiver is signed with a reviewer's key, which this site never sees. "
+                    "If the findings are harmless, run:"
+                }
+                (ui::copyable(&review_command(&registry, "waive", &release, digest)))
                 form data-api={ "/v1/ns/" (access.name()) "/held/" (digest.hex()) } data-method="DELETE"
-                    data-next=(tab(&access, "reviews")) data-done="Rejected." data-confirm={ "Reject " (release) " for good?" } {
+                    data-next=(tab(&access, "reviews")) data-done="Rejected."
+                    data-confirm={ "Reject " (release) " for good?" } {
                     button.danger { "Reject" }
                 }
             }
@@ -125,7 +131,8 @@ fn show(
     if let Some(raw) = reading.raw_file(unit.files()) {
         return raw;
     }
-    let (log, name) = (&access.log.read().log, unit.name().to_string());
+    let (state, name) = (access.log.read(), format!("{}/{}", access.name(), unit.name().name));
+    let log = &state.log;
     let view = UnitView {
         name: &name,
         kind: unit.kind(),
@@ -135,12 +142,13 @@ fn show(
         signer: Some(signer),
         files: unit.files(),
         findings: &report.findings,
-        waived: log.waived(unit.digest(), now()).collect(),
+        waived: log.waived(unit.digest(), now()).cloned().collect(),
         capabilities: &report.capabilities,
         changes,
         as_source: log.release_by_digest(unit.digest()).is_none_or(|release| log.status(release) == Status::Unreviewed),
         link,
     };
+    drop(state);
     frame(&access.caller, "", &name, view.render(reading, slots)).into_response()
 }
 
@@ -178,24 +186,29 @@ fn next_step(registry: &Registry, access: &Access, release: &Release, status: St
     let name = if is_latest { format!("{}/{}", access.name(), release.name) } else { exact.clone() };
     let hub =
         Link::to(format!("http://{}/review", ui::HUB_ADDRESS)).with("unit", &name).with("log", access.row.fingerprint);
-    let approve =
-        format!("sealpack review approve {exact} --digest {} --registry {}", release.digest, registry.public_url());
     html! {
         @if status.resolves() {
             section.panel {
                 .stack {
                     .heading { h2 { "Install" } a.button.primary href=(hub) { "Review in your Hub" } }
                     (ui::copyable(&format!("sealpack install {name}")))
-                    details { summary { small { "The first time, trust the namespace" } } (ui::copyable(&trust_command(registry, access))) }
+                    details {
+                        summary { small { "The first time, trust the namespace" } }
+                        (ui::copyable(&trust_command(registry, access)))
+                    }
                 }
             }
         } @else if status == Status::Unreviewed {
-            (ui::notice(Tone::Warn, "this release cannot be installed until it has its reviews. A reviewer signs one with:"))
-            (ui::copyable(&approve))
+            (ui::notice(Tone::Warn, "this release waits for its reviews. A reviewer signs one with:"))
+            (ui::copyable(&review_command(registry, "approve", &exact, release.digest)))
         } @else {
-            (ui::notice(Tone::Bad, "this release was yanked: projects that pin it keep working, but nothing new installs it"))
+            (ui::notice(Tone::Bad, "this release was yanked: pins keep working, but nothing new installs it"))
         }
     }
+}
+
+fn review_command(registry: &Registry, verb: &str, release: &str, digest: Digest) -> String {
+    format!("sealpack review {verb} {release} --digest {digest} --registry {}", registry.public_url())
 }
 
 fn versions(access: &Access, shown: &Release) -> Markup {
@@ -204,14 +217,23 @@ fn versions(access: &Access, shown: &Release) -> Markup {
     let has_files = |release| log.status(release) != Status::Revoked;
     html! {
         nav.panel aria-label="Versions" {
-            header { h2 { (ui::count(log.releases(&shown.name).count(), "version")) } a href=(tab(access, "history")) { "History" } }
+            header {
+                h2 { (ui::count(log.releases(&shown.name).count(), "version")) }
+                a href=(tab(access, "history")) { "History" }
+            }
             .list {
                 @for release in log.releases(&shown.name).rev().take(MAX_VERSIONS) {
                     @let (old, new) = if release.version < shown.version { (release, shown) } else { (shown, release) };
                     div aria-current=[(release == shown).then_some("true")] {
-                        span { a href=(link(release)) { (release.version) } " " (ui::status_badge(log.status(release))) }
+                        span {
+                            a href=(link(release)) { (release.version) } " " (ui::status_badge(log.status(release)))
+                        }
                         @if release != shown && has_files(old) && has_files(new) {
-                            small { a href={ (link(new).with("from", &old.version)) "#changes" } aria-label={ "Compare with " (release.version) } { "Compare" } }
+                            small {
+                                a href={ (link(new).with("from", &old.version)) "#changes" }
+                                aria-label={ "Compare with " (release.version) }
+                                { "Compare" }
+                            }
                         }
                     }
                 }

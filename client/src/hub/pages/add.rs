@@ -18,7 +18,8 @@ pub fn catalog(visit: &Visit) -> Result<Markup> {
     let link = visit.link("catalog");
     let (shown, pager) = ui::paged(&found.units, *page, &link.with("q", q).with("kind", kind).with("source", source));
     let filters = html! {
-        (ui::filter("kind", &Kind::ALL.map(Kind::as_str), kind)) (ui::filter("source", &["builtin", "registry"], source))
+        (ui::filter("kind", &Kind::ALL.map(Kind::as_str), kind))
+        (ui::filter("source", &["builtin", "registry"], source))
     };
     let card = |Available { unit, first_party, .. }: &Available| {
         let (name, review) = (unit.name.to_string(), visit.review_link(&unit.name));
@@ -41,7 +42,10 @@ pub fn catalog(visit: &Visit) -> Result<Markup> {
         @for note in &found.notes { (ui::notice(Tone::Warn, note)) }
         @if shown.is_empty() {
             (ui::empty("Nothing matches", html! {
-                p { "Try other words, or " a href=(visit.link("trust")) { "trust another namespace" } " to see its units here." }
+                p {
+                    "Try other words, or " a href=(visit.link("trust")) { "trust another namespace" }
+                    " to see its units here."
+                }
             }))
         } @else { ul.cards { @for each in shown { (card(each)) } } }
         (pager)
@@ -51,7 +55,7 @@ pub fn catalog(visit: &Visit) -> Result<Markup> {
 pub fn own(visit: &Visit) -> Result<Markup> {
     let (review, installed) = (visit.link("review"), visit.link("installed"));
     Ok(html! {
-        (ui::heading("Add your own", "what you add is scanned, and held apart from your agents until it is approved", html! {}))
+        (ui::heading("Add your own", "it is scanned, and kept from your agents until it is approved", html! {}))
         .columns {
             form.drop data-api=(visit.api("upload")) data-limit=(Limits::default().total_bytes)
                 data-review=(review) data-next=(installed) data-done="Installed." {
@@ -63,7 +67,8 @@ pub fn own(visit: &Visit) -> Result<Markup> {
                     label.button { "Choose a folder" input type="file" webkitdirectory; }
                 }
             }
-            form.panel data-api=(visit.api("install")) data-review=(review) data-next=(installed) data-done="Installed." {
+            form.panel data-api=(visit.api("install"))
+                data-review=(review) data-next=(installed) data-done="Installed." {
                 header { h2 { "A remote MCP server" } }
                 .stack {
                     label { "Address" input type="url" name="url" required placeholder="https://mcp.example.com/mcp"; }

@@ -8,7 +8,7 @@ use sealpack_ui::{self as ui, Link, Shown, Tone};
 use super::state_badge;
 use crate::Result;
 use crate::hub::{Filter, Visit};
-use crate::manifest::{Pin, TrustState};
+use crate::manifest::{Pin, TrustState, UnitId};
 use crate::project::{Admission, Decision, Diagnosis};
 
 /// How many rows each list above the installed units shows.
@@ -40,12 +40,17 @@ pub fn page(visit: &Visit) -> Result<Markup> {
             }
         }
         @if visit.project.exists() {
-            p #checks.notice.plain role="status" data-load=(visit.link("checks")) { "Checking the files on disk, and looking for updates…" }
+            p #checks.notice.plain role="status" data-load=(visit.link("checks")) {
+                "Checking the files on disk, and looking for updates…"
+            }
         }
         @if is_empty {
             (ui::empty("Nothing is installed yet", html! {
                 p { "Pick a skill or an MCP server from the catalog, or add one of your own." }
-                .actions { a.button.primary href=(visit.link("catalog")) { "Browse the catalog" } a.button href=(visit.link("add")) { "Add your own" } }
+                .actions {
+                    a.button.primary href=(visit.link("catalog")) { "Browse the catalog" }
+                    a.button href=(visit.link("add")) { "Add your own" }
+                }
             }))
         } @else if !settled.is_empty() {
             section { h2 { "In this project" } (pins_table(visit, shown, |pin| visit.controls(pin))) (pager) }
@@ -53,31 +58,29 @@ pub fn page(visit: &Visit) -> Result<Markup> {
             (ui::empty("No unit matches", html! { a.button href=(visit.link("installed")) { "Show them all" } }))
         }
         @for (id, folder) in links {
-            (ui::notice(Tone::Warn, &format!("`{id}` is a link to `{}`, so edits reach agents unchecked", folder.display())))
+            (ui::notice(Tone::Warn, &format!("`{id}` links to `{}`, so its edits go unchecked", folder.display())))
         }
         #unmanaged hidden {}
     })
 }
 
 fn pins_table(visit: &Visit, pins: &[&Pin], actions: impl Fn(&Pin) -> Markup) -> Markup {
-    ui::table(
-        &["Unit", "State", "Signed by", "Digest", "Actions"],
-        html! {
-            @for pin in pins {
-                tr {
-                    td.long { (named(pin.kind, pin.id.name.as_str(), &visit.review_link(&pin.id), &format!("{} {}", pin.origin, pin.version))) }
-                    td { (state_badge(pin)) " " span id={ "drift-" (pin.id) "-" (pin.trust_state) } {} }
-                    td { @match &pin.signer { Some(signer) => (signer.id), None => (ui::badge(Tone::Warn, "unsigned")) } }
-                    td.minor { (ui::short_digest(pin.digest)) }
-                    td { .actions { (actions(pin)) } }
-                }
+    let rows = html! {
+        @for pin in pins {
+            tr {
+                td.long { (named(&pin.id, &visit.review_link(&pin.id), &format!("{} {}", pin.origin, pin.version))) }
+                td { (state_badge(pin)) " " span id={ "drift-" (pin.id) "-" (pin.trust_state) } {} }
+                td { @match &pin.signer { Some(signer) => (signer.id), None => (ui::badge(Tone::Warn, "unsigned")) } }
+                td.minor { (ui::short_digest(pin.digest)) }
+                td { .actions { (actions(pin)) } }
             }
-        },
-    )
+        }
+    };
+    ui::table(&["Unit", "State", "Signed by", "Digest", "Actions"], rows)
 }
 
-fn named(kind: sealpack_core::Kind, name: &str, link: &Link, detail: &str) -> Markup {
-    html! { .named { (ui::kind_icon(kind)) div { a href=(link) { (name) } small { (Shown(detail)) } } } }
+fn named(UnitId { kind, name }: &UnitId, link: &Link, detail: &str) -> Markup {
+    html! { .named { (ui::kind_icon(*kind)) div { a href=(link) { (name) } small { (Shown(detail)) } } } }
 }
 
 fn more(all: usize) -> Markup {
@@ -97,8 +100,12 @@ pub fn checks(visit: &Visit) -> Result<Markup> {
         diagnosis.failure.is_none() && drifted.is_empty() && found.as_ref().is_ok_and(|found| found.units.is_empty());
     Ok(html! {
         #checks.stack.apart {
-            @if is_well && diagnosis.active > 0 { (ui::notice(Tone::Good, "every active unit passes the gate, and is on disk as it was approved")) }
-            @if let Some(error) = &diagnosis.failure { (ui::notice(Tone::Warn, &format!("not everything could be checked: {error}"))) }
+            @if is_well && diagnosis.active > 0 {
+                (ui::notice(Tone::Good, "every active unit passes the gate, and is on disk as it was approved"))
+            }
+            @if let Some(error) = &diagnosis.failure {
+                (ui::notice(Tone::Warn, &format!("not everything could be checked: {error}")))
+            }
             @if !drifted.is_empty() { (drift(visit, &diagnosis)) }
             @match &found {
                 Ok(found) => (updates(visit, found)),
@@ -109,10 +116,13 @@ pub fn checks(visit: &Visit) -> Result<Markup> {
         @if !diagnosis.unmanaged.is_empty() {
             section #unmanaged {
                 h2 { "Also loaded by your agents" }
-                small { "Hooks, rules, commands and whatever else Sealpack did not install. It lists these and never changes them." }
+                small { "Hooks, rules, commands and whatever else Sealpack did not install, and never changes." }
                 (ui::table(&["Name", "Kind", "Where"], html! {
                     @for found in &diagnosis.unmanaged {
-                        tr { td { b { (Shown(&found.name)) } } td { (ui::badge(Tone::Plain, found.kind)) } td.long { code { (Shown(&found.path)) } } }
+                        tr {
+                            td { b { (Shown(&found.name)) } } td { (ui::badge(Tone::Plain, found.kind)) }
+                            td.long { code { (Shown(&found.path)) } }
+                        }
                     }
                 }))
             }
@@ -123,12 +133,14 @@ pub fn checks(visit: &Visit) -> Result<Markup> {
 fn drift(visit: &Visit, diagnosis: &Diagnosis) -> Markup {
     html! {
         section {
-            .heading { h2 { "Not as approved" } (visit.button("sync", None, "Restore, and set my edits aside", "Restored.")) }
+            .heading {
+                h2 { "Not as approved" } (visit.button("sync", None, "Restore, and set my edits aside", "Restored."))
+            }
             (ui::table(&["Unit", "Drift", "Detail"], html! {
                 @for drift in diagnosis.drift.iter().take(MAX_ROWS) {
                     @let link = visit.review_link(&drift.unit).with("edits", true);
                     tr {
-                        td.long { (named(drift.unit.kind, drift.unit.name.as_str(), &link, drift.path.as_deref().unwrap_or_default())) }
+                        td.long { (named(&drift.unit, &link, drift.path.as_deref().unwrap_or_default())) }
                         td { (ui::badge(Tone::Bad, drift.kind)) }
                         td.long { (ui::sentence(&drift.detail)) }
                     }
@@ -144,18 +156,25 @@ fn updates(visit: &Visit, found: &Admission) -> Markup {
         @for note in found.notes.iter().take(MAX_ROWS) { (ui::notice(Tone::Plain, note)) }
         @if !found.units.is_empty() {
             section {
-                .heading { h2 { "Updates" } @if found.units.len() > 1 { (visit.button("update", None, "Update all", "Updated.")) } }
+                .heading {
+                    h2 { "Updates" }
+                    @if found.units.len() > 1 { (visit.button("update", None, "Update all", "Updated.")) }
+                }
                 (ui::table(&["Unit", "Change", "Actions"], html! {
                     @for unit in found.units.iter().take(MAX_ROWS) {
                         @let id = unit.id.to_string();
                         tr {
-                            td.long { (named(unit.kind, unit.id.name.as_str(), &visit.review_link(&id), &unit.origin)) }
+                            td.long { (named(&unit.id, &visit.review_link(&id), &unit.origin)) }
                             td {
                                 @if let Some(change) = &unit.change { (change.from_version) " → " }
                                 b { (unit.version) } " "
-                                @if unit.change.as_ref().is_some_and(|change| !change.gained.is_empty()) { (ui::badge(Tone::Warn, "new capabilities")) }
+                                @if unit.change.as_ref().is_some_and(|change| !change.gained.is_empty()) {
+                                    (ui::badge(Tone::Warn, "new capabilities"))
+                                }
                             }
-                            td { .actions { (visit.button("update", Some(&id), "Update", &format!("Updated `{id}`."))) } }
+                            td {
+                                .actions { (visit.button("update", Some(&id), "Update", &format!("Updated `{id}`."))) }
+                            }
                         }
                     }
                 }))

@@ -99,7 +99,9 @@ pub fn failed(failure: &Failure, uri: &Uri) -> Page {
 impl Visit {
     fn page(&self, section: &'static str, title: &str, main: Markup) -> Response {
         let others = html! {
-            @for slug in self.hub.projects.keys() { a href=(Link::to("/p").join(slug).join("installed")) { (Shown(slug)) } }
+            @for slug in self.hub.projects.keys() {
+                a href=(Link::to("/p").join(slug).join("installed")) { (Shown(slug)) }
+            }
         };
         let corner = html! {
             @if self.hub.projects.len() == 1 { span { "Project " b { (Shown(&self.slug)) } } }
@@ -125,7 +127,9 @@ impl Visit {
         html! {
             form data-api=(self.api(route)) data-done=(done) data-review=(self.link("review")) data-next=[next] {
                 @if let Some(id) = id { input type="hidden" name="id" value=(id); }
-                button.primary[route == "install"] id=[focus] aria-label=[id.map(|id| format!("{label} {id}"))] { (label) }
+                button.primary[route == "install"] id=[focus] aria-label=[id.map(|id| format!("{label} {id}"))] {
+                    (label)
+                }
             }
         }
     }
@@ -135,7 +139,9 @@ impl Visit {
         let id = pin.id.to_string();
         let (route, label) = if pin.enabled { ("disable", "Disable") } else { ("enable", "Enable") };
         html! {
-            @if pin.trust_state == TrustState::Trusted { (self.button(route, Some(&id), label, &format!("{label}d `{id}`."))) }
+            @if pin.trust_state == TrustState::Trusted {
+                (self.button(route, Some(&id), label, &format!("{label}d `{id}`.")))
+            }
             form data-api=(self.api(&id)) data-method="DELETE" data-next=(self.link("installed"))
                 data-confirm={ "Remove " (id) " from every agent?" } data-done={ "Removed `" (id) "`." } {
                 button.danger aria-label={ "Remove " (id) } { "Remove" }

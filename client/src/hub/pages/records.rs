@@ -25,10 +25,13 @@ pub fn audit(visit: &Visit) -> Result<Markup> {
     Ok(html! {
         (ui::heading("Audit trail", "every change and refusal in this project, newest first, in UTC", search))
         @if !trail.damaged_lines.is_empty() {
-            (ui::notice(Tone::Warn, &format!("{} of the record cannot be read", ui::count(trail.damaged_lines.len(), "line"))))
+            @let lines = ui::count(trail.damaged_lines.len(), "line");
+            (ui::notice(Tone::Warn, &format!("{lines} of the record cannot be read")))
         }
         @if shown.is_empty() {
-            (ui::empty("No entries", html! { p { "Installing, approving and removing each leave one here. If you searched, try other words." } }))
+            (ui::empty("No entries", html! {
+                p { "Installing, approving and removing each leave one here. If you searched, try other words." }
+            }))
         } @else {
             (ui::table(&["When", "Who", "Action", "Unit", "Detail", "Digest"], html! {
                 @for row in shown {
@@ -54,27 +57,37 @@ pub fn trust(visit: &Visit) -> Result<Markup> {
             tr {
                 td { b { (name) } }
                 td.long { code { (Shown(&value)) } }
-                td { @if first_party { (ui::badge(Tone::Good, "first-party")) } @else { (ui::badge(Tone::Plain, "you approve")) } }
+                td {
+                    @if first_party { (ui::badge(Tone::Good, "first-party")) }
+                    @else { (ui::badge(Tone::Plain, "you approve")) }
+                }
                 td { (level) }
             }
         }
     };
     Ok(html! {
-        (ui::heading("Trust list", "whose signatures count here. First-party units need no approval after a clean scan", html! {}))
+        (ui::heading("Trust list", "whose signatures count here. A clean first-party unit needs no approval", html! {}))
         section {
             h2 { "Namespaces" }
             @if !list.anchors.is_empty() {
                 (ui::table(&["Namespace", "Anchor", "Approval", "Set by"], html! {
-                    @for (name, each) in &list.anchors { (row(name.as_str(), each.anchor.to_string(), each.first_party, each.level)) }
+                    @for (name, each) in &list.anchors {
+                        (row(name.as_str(), each.anchor.to_string(), each.first_party, each.level))
+                    }
                 }))
             }
-            small { "To trust a namespace, copy its anchor from its page on the registry, and run this in a terminal. The Hub never changes the list." }
+            small {
+                "To trust a namespace, copy its anchor from its page on the registry, and run this in a terminal. "
+                "The Hub never changes the list."
+            }
             (ui::copyable("sealpack trust add ANCHOR"))
         }
         section {
             h2 { "Keys" }
             (ui::table(&["Signer", "Fingerprint", "Approval", "Set by"], html! {
-                @for each in &list.signers { (row(each.id.as_str(), each.key.fingerprint().to_string(), each.first_party, each.level)) }
+                @for each in &list.signers {
+                    (row(each.id.as_str(), each.key.fingerprint().to_string(), each.first_party, each.level))
+                }
             }))
         }
     })

@@ -45,7 +45,7 @@ pub fn page(visit: &Visit) -> Result<Response> {
         signer: review.signer.as_ref(),
         files: content,
         findings: &review.findings,
-        waived: blocking.map(|finding| &finding.id).filter(|id| !review.needs.waivers.contains(id)).collect(),
+        waived: blocking.map(|finding| finding.id.clone()).filter(|id| !review.needs.waivers.contains(id)).collect(),
         capabilities: &review.capabilities,
         changes: review.change.as_ref().map(|change| Changes {
             from_version: &change.from_version,
@@ -97,7 +97,9 @@ fn slots(visit: &Visit, asked: &Asked, Details { review, pin, .. }: &Details) ->
                 header { h2 { "Installed as " code { (pin.id) } } }
                 .stack {
                     @for grant in pin.grants.keys() { small { "Granted: " b { (grant) } } }
-                    @for waiver in &pin.waivers { small { "Waived " code { (waiver.finding) } ": " (ui::Shown(&waiver.reason)) } }
+                    @for waiver in &pin.waivers {
+                        small { "Waived " code { (waiver.finding) } ": " (ui::Shown(&waiver.reason)) }
+                    }
                     .actions { (visit.controls(pin)) }
                 }
             }
@@ -115,7 +117,11 @@ fn decision(visit: &Visit, name: &str, review: &Review) -> Result<Markup> {
         .flat_map(|listed| [&listed.pin].into_iter().chain(&listed.successor))
         .any(|pin| (&pin.id, pin.digest) == (&review.id, review.digest) && !pin.is_active());
     let choice = |name: &str, value: String, label: Markup, detail: &str| {
-        html! { label.choice { input type="checkbox" name=(name) value=(value) required; span { (label) small { (detail) } } } }
+        html! {
+            label.choice {
+                input type="checkbox" name=(name) value=(value) required; span { (label) small { (detail) } }
+            }
+        }
     };
     Ok(html! {
         section.panel {
@@ -124,7 +130,8 @@ fn decision(visit: &Visit, name: &str, review: &Review) -> Result<Markup> {
                 @if needs.waivers.len() > UnitView::MAX_FINDINGS || !review.findings.iter().all(Finding::is_waivable) {
                     (ui::notice(Tone::Bad, "not every blocking finding can be shown, so it cannot be approved here"))
                 } @else {
-                    form.stack data-api=(visit.api("trust")) data-next=(visit.link("installed")) data-done={ "Approved `" (id) "`." } {
+                    form.stack data-api=(visit.api("trust")) data-next=(visit.link("installed"))
+                        data-done={ "Approved `" (id) "`." } {
                         input type="hidden" name="id" value=(name);
                         input type="hidden" name="digest" value=(review.digest);
                         small { "Approval covers the digest " (ui::short_digest(review.digest)) " and nothing else." }
@@ -136,7 +143,9 @@ fn decision(visit: &Visit, name: &str, review: &Review) -> Result<Markup> {
                             (choice("waivers", finding.to_string(), html! { "Waive this finding" }, finding.as_str()))
                         }
                         @if !needs.waivers.is_empty() { label { "Why is it harmless?" input name="reason" required; } }
-                        button.primary[needs.waivers.is_empty()].danger[!needs.waivers.is_empty()] { "Approve and " (if review.change.is_some() { "update" } else { "install" }) }
+                        button.primary[needs.waivers.is_empty()].danger[!needs.waivers.is_empty()] {
+                            "Approve and " (if review.change.is_some() { "update" } else { "install" })
+                        }
                     }
                 }
                 @if is_held { (visit.button("reject", Some(&id), "Reject", &format!("Rejected `{id}`."))) }
