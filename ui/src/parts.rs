@@ -74,7 +74,8 @@ pub fn status_badge(status: Status) -> Markup {
 pub fn kind_icon(kind: Kind) -> Markup {
     let outline = match kind {
         Kind::Skill => "M7 3h7l5 5v13H7a2 2 0 0 1-2-2V5a2 2 0 0 1 2-2zM14 3v5h5M9 13h6M9 17h4",
-        _ => "M9 3v5M15 3v5M6 8h12v4a6 6 0 0 1-12 0zM12 18v3",
+        Kind::Mcp => "M9 3v5M15 3v5M6 8h12v4a6 6 0 0 1-12 0zM12 18v3",
+        _ => "M12 3l8 4.5v9L12 21l-8-4.5v-9zM4 7.5l8 4.5 8-4.5M12 12v9",
     };
     html! {
         svg.icon.(kind.as_str()) viewBox="-6 -6 36 36" role="img" aria-label=(kind.as_str()) { path d=(outline) {} }

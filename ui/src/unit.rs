@@ -7,6 +7,7 @@ use maud::{Markup, html};
 use sealpack_core::diff::FileDiff;
 use sealpack_core::name::FindingId;
 use sealpack_core::scan::{Capabilities, Finding, Severity};
+use sealpack_core::unit::Origin;
 use sealpack_core::unit::frontmatter::Frontmatter;
 use sealpack_core::{Digest, File, Files, Kind, Signer, boundary};
 use semver::Version;
@@ -23,6 +24,7 @@ pub struct UnitView<'a> {
     pub digest: Digest,
     pub description: &'a str,
     pub signer: Option<&'a Signer>,
+    pub taken_from: Option<&'a Origin>,
     pub files: &'a Files,
     pub findings: &'a [Finding],
     pub waived: Vec<FindingId>,
@@ -95,6 +97,9 @@ impl UnitView<'_> {
                         }
                     }
                     (slots.facts)
+                    @if let Some(origin) = self.taken_from {
+                        div { dt { "Taken, says its publisher, from" } dd { (Shown(&origin.to_string())) } }
+                    }
                 }
                 dl.hashes {
                     @if let Some(signer) = self.signer {

@@ -140,6 +140,7 @@ fn show(
         digest: unit.digest(),
         description: &unit.about().description,
         signer: Some(signer),
+        taken_from: unit.origin(),
         files: unit.files(),
         findings: &report.findings,
         waived: log.waived(unit.digest(), now()).cloned().collect(),

@@ -63,7 +63,7 @@ pub fn own(visit: &Visit) -> Result<Markup> {
                 h2 { "Drop a folder or a zip here" }
                 p { "It needs a " code { "SKILL.md" } " or a " code { "server.json" } ", and may hold several units." }
                 .actions {
-                    label.button { "Choose a file" input type="file" accept=".zip,.skill,.md,.json"; }
+                    label.button { "Choose a file" input type="file" accept=".zip,.skill,.adosplug,.tgz,.gz,.md,.json"; }
                     label.button { "Choose a folder" input type="file" webkitdirectory; }
                 }
             }

@@ -43,6 +43,7 @@ pub fn page(visit: &Visit) -> Result<Response> {
         digest: review.digest,
         description: &review.description,
         signer: review.signer.as_ref(),
+        taken_from: details.taken_from.as_ref(),
         files: content,
         findings: &review.findings,
         waived: blocking.map(|finding| finding.id.clone()).filter(|id| !review.needs.waivers.contains(id)).collect(),
