@@ -20,6 +20,7 @@ mod mirror;
 mod namespaces;
 mod openid;
 mod outbound;
+mod protocols;
 mod publish;
 mod rate;
 mod reads;
@@ -54,6 +55,7 @@ struct Registry {
     files: reads::Cache,
     catalog: catalog::Catalog,
     site: site::Store,
+    protocols: protocols::Protocols,
     writes: rate::Limiter,
     failures: rate::Limiter,
     /// Bounds how many archives are inflated at once.
@@ -81,6 +83,7 @@ impl Registry {
             files: reads::Cache::new(settings.cache_mib << 19),
             catalog: catalog::Catalog::default(),
             site: site::Store::new(settings.cache_mib << 19),
+            protocols: protocols::Protocols::new(settings.cache_mib << 19),
             writes: rate::Limiter::new(settings.writes_per_minute),
             failures: rate::Limiter::new(settings.failures_per_minute),
             gates: Semaphore::new(std::thread::available_parallelism()?.get()),

@@ -4,6 +4,7 @@ mod api;
 pub mod auth;
 pub mod extract;
 mod openapi;
+mod protocols;
 
 use std::sync::Arc;
 
@@ -68,7 +69,7 @@ fn table() -> Vec<Route> {
         route(&get, "/v1/ns/{ns}/members", members, "List members (owner)").gives::<Vec<Member>>(),
         route(&put, "/v1/ns/{ns}/members", set_member, "Set a member's roles (owner)").takes::<Member>().gives::<Member>(),
         route(&get, "/v1/ns/{ns}/audit", namespace_audit, "Up to 1,000 rows of its audit trail (owner)").query::<Page>().gives::<Vec<AuditRow>>(),
-    ].into_iter().chain(crate::site::table()).collect()
+    ].into_iter().chain(protocols::table()).chain(crate::site::table()).collect()
 }
 
 pub fn router(registry: Arc<Registry>) -> Router {
@@ -87,6 +88,8 @@ pub struct Route {
     body: Option<Content>,
     /// `None` for a redirect.
     answer: Option<Content>,
+    /// `None` for the envelope.
+    failure: Option<Content>,
 }
 
 type Describe = fn(&mut SchemaGenerator) -> Schema;
@@ -103,7 +106,7 @@ pub fn route<T: 'static>(
     summary: &'static str,
 ) -> Route {
     let handler = on(method.clone().try_into().expect("the table uses standard methods"), handler);
-    Route { method: method.clone(), path, handler, summary, query: None, body: None, answer: None }
+    Route { method: method.clone(), path, handler, summary, query: None, body: None, answer: None, failure: None }
 }
 
 impl Route {
@@ -121,6 +124,10 @@ impl Route {
 
     fn gives<T: JsonSchema>(self) -> Self {
         Self { answer: Some(Content::Json(Envelope::<T>::json_schema)), ..self }
+    }
+
+    fn fails<T: JsonSchema>(self) -> Self {
+        Self { failure: Some(Content::Json(T::json_schema)), ..self }
     }
 
     pub fn serves(self, content_type: &'static str) -> Self {

@@ -51,7 +51,10 @@ fn operation(route: &Route, schemas: &mut SchemaGenerator) -> Value {
         Some(answer) => json!({ "200": { "description": "Done.", "content": answer.describe(schemas) } }),
         None => json!({ "303": { "description": "Go on to the `Location`." } }),
     };
-    operation["responses"]["default"] = json!({ "$ref": "#/components/responses/Failure" });
+    operation["responses"]["default"] = match &route.failure {
+        Some(failure) => json!({ "description": "The request failed.", "content": failure.describe(schemas) }),
+        None => json!({ "$ref": "#/components/responses/Failure" }),
+    };
     operation
 }
 

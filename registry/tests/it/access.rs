@@ -28,6 +28,7 @@ fn a_private_namespace_changes_no_answer_on_any_route() {
                 ("{digest}", &pdf.digest().hex()),
                 ("{bundle}", "000.p/1"),
                 ("{id}", "0"),
+                ("{version}", "latest"),
             ];
             let path = values.iter().fold(path.clone(), |path, (name, value)| path.replace(name, value));
             assert!(!path.contains('{'), "give {path} a value");

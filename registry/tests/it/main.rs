@@ -5,6 +5,7 @@ mod harness;
 mod access;
 mod backup;
 mod mirror;
+mod protocols;
 mod publish;
 mod replicas;
 mod reviews;
