@@ -29,6 +29,7 @@ pub mod publish;
 pub mod registry;
 pub mod render;
 pub mod reviewing;
+pub mod scaffold;
 pub mod search;
 pub mod source;
 mod store;

@@ -3,6 +3,7 @@
 mod accounts;
 mod author;
 mod export;
+mod generate;
 mod hub;
 mod import;
 mod install;
@@ -96,10 +97,15 @@ enum Command {
     Audit(status::Audit),
     /// Serve the web panel and its API
     Hub(hub::Hub),
+    /// Write a CycloneDX bill of materials for the active units
+    Sbom(generate::Sbom),
     /// Delete rejected and quarantined files
     Gc(project::Gc),
     /// Turn developer mode on or off
     Dev(project::Dev),
+    /// Start a skill or an MCP server
+    #[command(subcommand)]
+    New(generate::New),
     /// Scan units, or trees of them, without installing
     Scan(scan::Scan),
     /// Check that units can be packed
@@ -149,6 +155,10 @@ enum Command {
     User(accounts::User),
     /// Export a registry's audit trail as JSON lines
     RegistryAudit(accounts::RegistryAudit),
+    /// Print the completion script for a shell
+    Completions(generate::Completions),
+    /// Print or write the manual pages
+    Man(generate::Man),
 }
 
 /// What every command has at hand.
@@ -231,6 +241,10 @@ impl Command {
             Self::Doctor(command) => command.run(shell),
             Self::Audit(command) => command.run(shell),
             Self::Hub(command) => command.run(shell),
+            Self::Sbom(command) => command.run(shell),
+            Self::New(command) => command.run(),
+            Self::Completions(command) => command.run(),
+            Self::Man(command) => command.run(),
             Self::Gc(command) => command.run(shell),
             Self::Dev(command) => command.run(shell),
             Self::Scan(command) => command.run(shell),

@@ -11,6 +11,7 @@ mod jail;
 mod lifecycle;
 mod link;
 mod review;
+mod sbom;
 mod sync;
 mod trusting;
 
