@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::world::{User, skill_md};
+use crate::world::{Output, User, skill_md};
 
 fn author() -> User {
     let author = User::new();
@@ -50,6 +50,22 @@ fn sarif_places_findings_and_invalid_units() {
             json!(["invalid-unit", "set/broken", null]),
         ]
     );
+}
+
+#[test]
+#[ignore = "needs check-jsonschema, and the schema at $SARIF_SCHEMA"]
+fn sarif_follows_its_schema() {
+    let (author, schema) = (author(), std::env::var("SARIF_SCHEMA").unwrap());
+    let validate = |log: &str| {
+        author.write("log.json", log);
+        // The schema's pattern for language tags has a stray `]`, which ECMAScript's dialect refuses.
+        let arguments = ["--regex-variant", "python", "--schemafile", &schema, "log.json"];
+        Output::from(author.program("check-jsonschema").args(arguments).output().unwrap())
+    };
+    let log = author.run("scan set --sarif").stdout;
+    validate(&log).ok();
+    validate(&author.run("scan set/good --sarif").stdout).ok();
+    assert_eq!(validate(&log.replace("startLine", "firstLine")).status, 1);
 }
 
 #[test]
