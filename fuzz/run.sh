@@ -6,7 +6,7 @@ set -euo pipefail
 if [[ ${1:-} == *rustc ]]; then
     [[ $* != *build_script* ]] || exec "$@"
     exec "$@" -C opt-level=1 -C debug-assertions -C passes=sancov-module -C llvm-args=-sanitizer-coverage-level=4 \
-        -C llvm-args=-sanitizer-coverage-{inline-8bit-counters,pc-table,trace-compares}
+        -Cllvm-args=-sanitizer-coverage-{inline-8bit-counters,pc-table,trace-compares}
 fi
 
 cd "$(dirname "$0")/.."
