@@ -143,6 +143,11 @@ impl Found {
         self.loaded.clone().unwrap_or_else(|| read_folder(&self.path, self.take))
     }
 
+    /// Whether it is a packed archive, which is taken exactly as it is.
+    pub fn is_sealed(&self) -> bool {
+        self.take == Take::Everything
+    }
+
     /// Its own name or, if it is not valid, its folder's.
     pub fn name(&self) -> Option<UnitName> {
         let draft = self.contents().and_then(|contents| self.validate(contents));

@@ -6,14 +6,16 @@ use std::path::{Path, PathBuf};
 use reqwest::Method;
 use sealpack_core::files::SIGNATURE;
 use sealpack_core::log::{Event, KeyRole, Log, Release, Status};
+use sealpack_core::unit::Origin;
 use sealpack_core::wire::{Appended, Category, Published};
-use sealpack_core::{Digest, Draft, FullName, Namespace, Unit, Verified, archive};
+use sealpack_core::{Digest, Draft, File, FullName, Limits, Namespace, Unit, UnitName, Verified, archive};
 use semver::{Prerelease, Version};
 use serde::Serialize;
 
 use crate::audit::{self, Row};
 use crate::author::FIRST_VERSION;
-use crate::folder::{self, Found, Take};
+use crate::curate::{Curated, LeftOut, NO_VERSION, curate};
+use crate::folder::Found;
 use crate::http::Request;
 use crate::keyring::Keyring;
 use crate::manifest::words;
@@ -21,11 +23,15 @@ use crate::namespace::Governed;
 use crate::policy::Policy;
 use crate::registry::Registry;
 use crate::view::View;
-use crate::{Error, Result, disk, store};
+use crate::{Context, Error, Result, disk, store};
 
 #[derive(Debug, Default)]
 pub struct PublishRequest {
+    /// Paths, or addresses as `install` takes them.
     pub paths: Vec<PathBuf>,
+    /// If any, the only units to publish.
+    pub only: Vec<UnitName>,
+    pub except: Vec<UnitName>,
     /// Archives name their own.
     pub namespace: Option<Namespace>,
     pub version: Option<Version>,
@@ -36,11 +42,19 @@ pub struct PublishRequest {
 }
 
 #[derive(Debug, Serialize)]
+pub struct Publishing {
+    pub units: Vec<Publication>,
+    /// What was beside the units.
+    pub left_out: Vec<LeftOut>,
+}
+
+#[derive(Debug, Serialize)]
 pub struct Publication {
     pub path: PathBuf,
     pub name: FullName,
     pub version: Version,
     pub digest: Digest,
+    pub origin: Option<Origin>,
     pub outcome: Outcome,
     pub warnings: Vec<String>,
     pub left_out: Vec<String>,
@@ -68,25 +82,37 @@ struct Prepared {
     archive: Option<bytes::Bytes>,
 }
 
-pub fn publish(registry: &Registry, request: &PublishRequest) -> Result<Vec<Publication>> {
-    let (context, found) = (registry.context, folder::find_all(&request.paths, Take::Authored)?);
+pub fn publish(registry: &Registry, request: &PublishRequest) -> Result<Publishing> {
+    let context = registry.context;
+    let Curated { units: found, left_out } = gather(context, request)?;
     let inputs = Error::gather(context.each("Reading", &found, read))?;
-    let own = inputs
-        .iter()
-        .find_map(|(input, _)| if let Input::Packed(unit) = input { Some(&unit.name().namespace) } else { None });
+    let own = inputs.iter().find_map(|(input, _)| match input {
+        Input::Packed(unit) if !unit.is_foreign() => Some(&unit.name().namespace),
+        _ => None,
+    });
     let namespace = request
         .namespace
         .as_ref()
         .or(own)
         .ok_or_else(|| Error::invalid("no namespace is chosen").hint("pass `--namespace NAME`"))?;
-    let log = View::open_unanchored(registry, namespace)?.log;
+    let view = View::open_unanchored(registry, namespace)?;
+    let log = &view.log;
 
     let pairs: Vec<_> = found.iter().zip(&inputs).collect();
-    let prepared = context.each("Packing", &pairs, |(found, (input, left_out))| {
+    let prepared = context.each("Packing", &pairs, |((found, _), (input, left_out))| {
         let failed = |error: Error| error.during(format!("cannot publish `{}`", found.path.display()));
-        let unit = identify(input, &log, request.version.as_ref()).map_err(failed)?;
+        let unit = identify(context, input, &view, request.version.as_ref()).map_err(failed)?;
         let (name, version, digest, mut warnings) =
             (unit.name().clone(), unit.version().clone(), unit.digest(), unit.about().warnings.clone());
+        let needs_plugin =
+            |(_, file): (_, &File)| str::from_utf8(file.bytes()).is_ok_and(|text| text.contains("PLUGIN_ROOT}"));
+        warnings.extend(
+            unit.files()
+                .iter()
+                .any(needs_plugin)
+                .then(|| "it refers to its plugin's folder, which it will be without".to_owned()),
+        );
+        let origin = unit.origin().cloned();
         let status = log.release_by_digest(digest).map(|release| log.status(release));
         warnings
             .extend(status.filter(|status| *status != Status::Live).map(|status| format!("this release is {status}")));
@@ -95,13 +121,14 @@ pub fn publish(registry: &Registry, request: &PublishRequest) -> Result<Vec<Publ
         let higher = log.resolve(&name.name, None).filter(|latest| status.is_none() && latest.version > version);
         warnings
             .extend(higher.map(|latest| format!("{version} is below {}, which users will still get", latest.version)));
-        let archive = status.is_none().then(|| seal(registry, unit, &log, request)).transpose().map_err(failed)?;
+        let archive = status.is_none().then(|| seal(registry, unit, log, request)).transpose().map_err(failed)?;
         let outcome = if archive.is_some() { Outcome::Ready } else { Outcome::Unchanged };
         let publication = Publication {
             path: found.path.clone(),
             name,
             version,
             digest,
+            origin,
             outcome,
             warnings,
             left_out: left_out.clone(),
@@ -115,7 +142,7 @@ pub fn publish(registry: &Registry, request: &PublishRequest) -> Result<Vec<Publ
         )?;
         prepared.iter_mut().zip(outcomes).for_each(|(prepared, outcome)| prepared.publication.outcome = outcome);
     }
-    Ok(prepared.into_iter().map(|prepared| prepared.publication).collect())
+    Ok(Publishing { units: prepared.into_iter().map(|prepared| prepared.publication).collect(), left_out })
 }
 
 /// Checks a policy file, uploads it, and enters an owner's signature of it in the log.
@@ -128,50 +155,73 @@ pub fn policy(namespace: &mut Governed, file: &Path) -> Result<Digest> {
     namespace.enter(Event::Policy { digest }).map(|_| digest)
 }
 
-fn read(found: &Found) -> Result<(Input, Vec<String>)> {
+fn gather(context: &Context, request: &PublishRequest) -> Result<Curated> {
+    let (namespace, mut all) = (request.namespace.clone().unwrap_or_else(Namespace::local), Curated::default());
+    for curated in Error::gather(request.paths.iter().map(|path| curate(context, path, &namespace)))? {
+        all.units.extend(curated.units);
+        all.left_out.extend(curated.left_out);
+    }
+    if request.only.is_empty() && request.except.is_empty() {
+        return Ok(all);
+    }
+    let names = context.each("Reading", &all.units, |(found, _)| found.name());
+    if let Some(name) = request.only.iter().chain(&request.except).find(|name| !names.contains(&Some((*name).clone())))
+    {
+        return Err(Error::not_found(format!("there is no unit `{name}` among those given")));
+    }
+    let is_in = |list: &[UnitName], name: &Option<UnitName>| name.as_ref().is_some_and(|name| list.contains(name));
+    let mut chosen = names
+        .iter()
+        .map(|name| (request.only.is_empty() || is_in(&request.only, name)) && !is_in(&request.except, name));
+    all.units.retain(|_| chosen.next() == Some(true));
+    Ok(all)
+}
+
+fn read((found, origin): &(Found, Option<Origin>)) -> Result<(Input, Vec<String>)> {
     let contents = found.read()?;
     let left_out = contents.left_out.clone();
-    if contents.is_packed() && found.path.is_file() {
-        return Ok((
-            Input::Packed(Unit::read(contents.files).map_err(|cause| found.failed(Error::invalid(cause)))?),
-            left_out,
-        ));
-    }
-    Ok((Input::Draft(found.validate(contents)?), left_out))
+    let input = if found.is_sealed() {
+        Input::Packed(Unit::read(contents.files).map_err(|cause| found.failed(Error::invalid(cause)))?)
+    } else {
+        Input::Draft(found.validate(contents)?.with_origin(origin.clone()))
+    };
+    Ok((input, left_out))
 }
 
 /// Files that equal the latest release get its version. Others get the one asked for, their own, or the next patch.
-fn identify(input: &Input, log: &Log, asked: Option<&Version>) -> Result<Unit> {
-    let namespace = log.namespace();
+fn identify(context: &Context, input: &Input, view: &View, asked: Option<&Version>) -> Result<Unit> {
+    let (log, namespace) = (&view.log, view.log.namespace());
     let unit = match input {
         Input::Packed(unit)
-            if unit.name().namespace == *namespace && asked.is_none_or(|asked| asked == unit.version()) =>
+            if (unit.is_foreign() || unit.name().namespace == *namespace)
+                && asked.is_none_or(|asked| asked == unit.version()) =>
         {
-            unit.clone()
+            unit.clone().listed_in(namespace)
         }
         Input::Packed(unit) => {
             return Err(Error::invalid(format!("it is packed as {} {}", unit.name(), unit.version()))
                 .hint("pack it again, or publish its folder"));
         }
         Input::Draft(draft) => {
-            let (pack, latest) = (
-                |version| draft.pack(namespace, version).map_err(Error::invalid),
-                log.releases(draft.name()).next_back(),
-            );
+            let latest = log.releases(draft.name()).next_back();
             // A routine publish must not bring back what was taken back, unless it was the key that was at fault.
             let is_redone = |latest: &Release| {
                 log.keys().is_revoked(KeyRole::Publisher, &latest.signer.key)
                     || (asked.is_some() && matches!(log.status(latest), Status::Yanked | Status::Revoked))
             };
-            if let Some(latest) = latest.filter(|latest| !is_redone(latest)) {
-                let again = pack(&latest.version)?;
-                if again.digest() == latest.digest {
-                    return Ok(again);
-                }
+            let standing = latest.filter(|latest| !is_redone(latest));
+            if let Some(again) = standing.map(|latest| as_released(context, draft, view, latest)).transpose()?.flatten()
+            {
+                return Ok(again);
             }
+            let own = draft
+                .about()
+                .version
+                .as_ref()
+                .filter(|own| draft.kind().has_own_identity() || own.to_string() != NO_VERSION);
             let next = latest.map_or(FIRST_VERSION.clone(), |latest| next_patch(&latest.version));
             let packed_with = draft.version().filter(|version| latest.is_none_or(|latest| **version > latest.version));
-            pack(asked.or(draft.about().version.as_ref()).or(packed_with).unwrap_or(&next))?
+            draft.pack(namespace, asked.or(own).or(packed_with).unwrap_or(&next)).map_err(Error::invalid)?
         }
     };
     match log.release(&unit.name().name, unit.version()).filter(|taken| taken.digest != unit.digest()) {
@@ -183,6 +233,21 @@ fn identify(input: &Input, log: &Log, asked: Option<&Version>) -> Result<Unit> {
     }
 }
 
+/// The release, if the draft has its files. A later commit that left them alone makes no new release.
+fn as_released(context: &Context, draft: &Draft, view: &View, release: &Release) -> Result<Option<Unit>> {
+    let pack = |draft: &Draft| {
+        draft.pack(view.log.namespace(), &release.version).ok().filter(|unit| unit.digest() == release.digest)
+    };
+    match pack(draft) {
+        None if draft.origin().is_some() => {
+            let files = archive::read(&view.unverified_archive(context, release)?, &Limits::default());
+            let earlier = Unit::read(files.map_err(Error::untrusted)?).map_err(Error::untrusted)?;
+            Ok(pack(&draft.clone().with_origin(earlier.origin().cloned())))
+        }
+        same => Ok(same),
+    }
+}
+
 /// Signs the unit unless it is signed, and runs the checks that the registry will.
 fn seal(registry: &Registry, mut unit: Unit, log: &Log, request: &PublishRequest) -> Result<Vec<u8>> {
     if unit.files().get(SIGNATURE).is_none() {
@@ -190,7 +255,8 @@ fn seal(registry: &Registry, mut unit: Unit, log: &Log, request: &PublishRequest
         unit.sign(&key.id, &key.private);
     }
     let verified = Verified::signed(unit, log.keys().active(KeyRole::Publisher)).map_err(|cause| {
-        Error::untrusted(cause).hint("sign it with a key, and under the id, that `sealpack namespace show` lists")
+        Error::untrusted(cause)
+            .hint("sign it with a key and id that `sealpack namespace show` lists, or use `sealpack key add`")
     })?;
     let scanned = verified.scan_or_recall(|digest, scan| store::report(registry.context, digest, scan));
     let waived: Vec<_> = log.waived(scanned.unit().digest(), registry.context.unix_seconds()).collect();

@@ -60,7 +60,7 @@ impl Tree {
     pub fn find(&self, label: &Path, under: &str, take: Take) -> Vec<Found> {
         let found = |folder: &str, contents| Found::loaded(label, folder, take, contents);
         if under.is_empty() && self.is_sealed {
-            return vec![found("", self.read("", Take::Everything))];
+            return vec![Found::loaded(label, "", Take::Everything, self.read("", Take::Everything))];
         }
         let folders = self.folders(under, take);
         let units = folders.iter().map(|folder| found(folder, self.read(folder, take)));

@@ -106,7 +106,7 @@ impl Record {
 pub fn verify(archive: &[u8], namespace: &Namespace, publishers: &[Signer]) -> Result<Verified> {
     let invalid = |fault: &dyn std::fmt::Display| Error::invalid(format_args!("the archive is refused: {fault}"));
     let files = archive::read(archive, &Limits::default()).map_err(|error| invalid(&error))?;
-    let unit = Unit::read(files).map_err(|error| invalid(&error))?;
+    let unit = Unit::read(files).map_err(|error| invalid(&error))?.listed_in(namespace);
     let name = unit.name().clone();
     if name.namespace != *namespace {
         return Err(invalid(&format_args!("it was packed as `{name}`, which is not in `{namespace}`")));

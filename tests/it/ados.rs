@@ -62,6 +62,22 @@ fn an_archive_signed_elsewhere_keeps_its_signature() {
 }
 
 #[test]
+fn an_archive_signed_elsewhere_is_published_as_it_is() {
+    let (world, archive) = (World::new(), vector("01-minimal.adosplug"));
+    let publish = format!("publish {archive} --namespace acme");
+    world.publisher.run(&publish).fails(3, "sealpack key add");
+    world.publisher.run(&format!("key add {} --namespace acme", vector("vector-2027-A.pem"))).ok();
+    world.publisher.run(&publish).ok().says("Published acme/org.example.minimal 1.0.0");
+    world.publisher.run(&publish).ok().says("Unchanged");
+
+    world.run("install acme/org.example.minimal --yes --allow-code").ok().says("signed by vector-2027-A");
+    assert_eq!(files(&world, ".sealpack/ados/org.example.minimal.adosplug"), files(&world, &archive));
+    world.run("remove org.example.minimal").ok();
+    world.publisher.run("revoke acme/org.example.minimal@1.0.0").ok();
+    world.run(&format!("install {archive} --yes --allow-code")).fails(3, "revoked");
+}
+
+#[test]
 fn a_bad_manifest_is_named_and_another_programs_is_no_unit() {
     for (from, to, reason) in [
         ("com.acme.fence", "fence", "`id` must be like"),

@@ -116,3 +116,34 @@ fn what_autohand_would_skip_is_invalid() {
         user.run("validate acme.triage").fails(2, reason);
     }
 }
+
+fn add_runtime(user: &User) {
+    user.write("acme.triage/dist/main.mjs", "export function activate() {}\n");
+    user.replace_in("acme.triage/autohand.extension.json", "\"tools\":", "\"runtime\":[\"dist/main.mjs\"],\"tools\":");
+    user.replace_in("acme.triage/autohand.extension.json", "1.0.0", "1.1.0");
+}
+
+#[test]
+fn runtime_code_needs_a_grant_that_autohands_trust_follows() {
+    let world = World::new();
+    write(&world.publisher, "acme.triage");
+    world.publisher.run("publish acme.triage --namespace acme").ok();
+    world.run("install acme/acme.triage --yes").ok();
+    add_runtime(&world.publisher);
+    world.publisher.run("publish acme.triage --namespace acme").ok();
+
+    world.run("update --yes").fails(4, "--allow-code").says("dist/main.mjs");
+    assert!(!world.has(STATE) && !world.has(format!("{INSTALLED}/dist")));
+    world.run("approve acme.triage --allow-code").ok();
+    assert_eq!(serde_json::from_str::<Value>(&world.read(STATE)).unwrap(), json!({ "trusted": true }));
+
+    world.write(STATE, "{\"disabled\": true}");
+    world.run("sync").ok().says("disabled in Autohand itself");
+    assert_eq!(
+        serde_json::from_str::<Value>(&world.read(STATE)).unwrap(),
+        json!({ "disabled": true, "trusted": true })
+    );
+    world.publisher.run("revoke acme/acme.triage@1.1.0").ok();
+    world.run("sync");
+    assert!(!world.has(".autohand"));
+}

@@ -4,6 +4,7 @@ mod ados;
 mod authoring;
 mod configs;
 mod crashes;
+mod curate;
 mod dishonest;
 mod drift;
 mod extensions;

@@ -232,6 +232,10 @@ impl Draft {
         Self { origin, ..self }
     }
 
+    pub fn origin(&self) -> Option<&Origin> {
+        self.origin.as_ref()
+    }
+
     /// Gives the files an identity. The same draft, namespace and version always give the same digest.
     pub fn pack(&self, namespace: &Namespace, version: &Version) -> Result<Unit, UnitError> {
         self.kind.check_version(&self.about, version)?;
