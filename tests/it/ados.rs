@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use sealpack_core::{Files, Limits, archive};
+use serde_json::json;
 
 use crate::world::{User, World, skill_md};
 
@@ -45,6 +46,24 @@ fn a_plugin_is_packed_signed_published_and_saved() {
     world.run("doctor").ok();
     world.run("remove com.acme.fence").ok();
     assert!(!world.has(SAVED));
+}
+
+#[test]
+fn a_gained_permission_is_shown_and_stops_an_automatic_update() {
+    let (world, user) = (World::new(), User::with_project());
+    write(&world.publisher);
+    world.publisher.run("publish fence --namespace acme").ok();
+    user.run(&format!("trust add {} --first-party", world.anchor)).ok();
+    user.run("install acme/com.acme.fence --allow-code").ok();
+    world.publisher.replace_in("fence/manifest.yaml", "1.0.0", "1.0.1");
+    world.publisher.replace_in("fence/manifest.yaml", "telemetry.read", "{ id: network.outbound, required: false }");
+    world.publisher.run("publish fence --namespace acme").ok();
+
+    let change = user.run("--json update").exits(4).json()["data"]["units"][0]["change"].take();
+
+    assert_eq!(change["gained"], json!([{ "kind": "permission", "value": "agent: network.outbound (optional)" }]));
+    assert_eq!(change["lost"], json!([{ "kind": "permission", "value": "agent: telemetry.read" }]));
+    assert_eq!(user.pin("ados:com.acme.fence")["version"], "1.0.0");
 }
 
 #[test]

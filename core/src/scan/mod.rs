@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! layout                        what agents make of the unit's own files: frontmatter, plugins, server.json
+//! hosted                        what other hosts make of them: handlers, runtime code, permissions
 //! content -> containers         what each file is, and what is inside it
 //!         -> text -> concealed, secrets, encoded, capabilities
 //!                 -> words -> lexicon -> matcher -> stance       the patterns in rules/
@@ -16,6 +17,7 @@ mod containers;
 mod content;
 mod encoded;
 mod findings;
+mod hosted;
 mod layout;
 mod letters;
 mod lexicon;
@@ -37,23 +39,26 @@ pub use rules::{Example, Rule, rules};
 
 use self::findings::{Findings, Place};
 use crate::files::Tally;
-use crate::unit::{mcp, skill};
-use crate::{Files, Limits};
+use crate::unit::mcp;
+use crate::{Files, Kind, Limits};
 
 /// Changes whenever the same files could get another report. Cached reports are keyed by it.
 pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("SCANNER_SOURCES"));
 
 /// Reads every file, whether or not they make a valid unit. What cannot be read is a blocking finding.
 pub fn scan(files: &Files) -> Report {
-    let mut scanner = Scanner::new();
+    let (mut scanner, kind) = (Scanner::new(), Kind::of(files).ok());
     for (path, file) in files.iter() {
         let place = Place::file(path.as_str());
         scanner.guarded(&place, |scanner| {
-            if place.path == mcp::FILE && files.get(skill::FILE).is_none() {
+            if place.path == mcp::FILE && kind == Some(Kind::Mcp) {
                 return scanner.read_server(&place, file.bytes());
             }
             scanner.read_layout(&place, file, files);
             scanner.read_file(&place, file.bytes());
+            kind.filter(|kind| place.path == kind.marker())
+                .into_iter()
+                .for_each(|kind| scanner.read_hosted(&place, kind, files));
         });
     }
     scanner.finish()

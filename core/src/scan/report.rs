@@ -60,6 +60,12 @@ pub enum CapabilityKind {
     LoadCommand,
     /// A local process that the agent starts as an MCP server.
     Process,
+    /// Code that an extension's or a plugin's host loads.
+    Runtime,
+    /// An extension's tool, and the shell command that it stands for.
+    Handler,
+    /// What an ADOS plugin asks its host for.
+    Permission,
     /// A tool that the agent may use without asking.
     Tool,
     /// A vendor's installer, fetched and run.
@@ -104,8 +110,8 @@ impl Capabilities {
 
     /// Whether the unit needs the separate decision to allow code.
     pub fn runs_code(&self) -> bool {
-        use CapabilityKind::{LoadCommand, Process, Script};
-        self.iter().any(|capability| matches!(capability.kind, Script | LoadCommand | Process))
+        use CapabilityKind::{LoadCommand, Process, Runtime, Script};
+        self.iter().any(|capability| matches!(capability.kind, Script | LoadCommand | Process | Runtime))
     }
 
     /// What this has that `other` lacks.
@@ -121,6 +127,9 @@ impl CapabilityKind {
             Self::Script => "ships scripts",
             Self::LoadCommand => "runs on load",
             Self::Process => "starts",
+            Self::Runtime => "runs in its host",
+            Self::Handler => "adds tools",
+            Self::Permission => "asks permission",
             Self::Tool => "pre-approves",
             Self::Installer => "runs installers",
             Self::Package => "installs packages",
