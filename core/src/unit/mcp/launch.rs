@@ -86,7 +86,9 @@ impl Launch {
             Self::Remote(remote) => remote.endpoint.host_str(),
             Self::Local(local) => {
                 capabilities.insert(CapabilityKind::Process, local.command_line());
-                capabilities.insert(CapabilityKind::Package, &local.package);
+                if !local.package.starts_with("command:") {
+                    capabilities.insert(CapabilityKind::Package, &local.package);
+                }
                 local.registry_host.as_deref()
             }
         };
