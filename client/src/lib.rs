@@ -18,6 +18,7 @@ mod error;
 pub mod export;
 pub mod folder;
 pub mod gate;
+pub mod guard;
 pub mod http;
 pub mod hub;
 pub mod keyring;

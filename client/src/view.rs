@@ -107,9 +107,10 @@ impl View {
     fn refresh(context: &Context, trusted: &TrustedAnchor) -> Result<Self> {
         let (location, path) = (Location::of(trusted)?, cache_path(context, trusted.anchor.fingerprint));
         // Without the lock, a slower process could put back an older head.
-        let _lock = disk::lock(context, &path.with_extension("lock"))?;
+        let only_reads = context.offline && matches!(location, Location::Web(_));
+        let _lock = (!only_reads).then(|| disk::lock(context, &path.with_extension("lock"))).transpose()?;
         let known = disk::read(&path)?.and_then(|bytes| Self::from_cache(&bytes, trusted, &location));
-        if context.offline && matches!(location, Location::Web(_)) {
+        if only_reads {
             return known.ok_or_else(|| Error::unavailable("it is not cached").hint("run it once without `--offline`"));
         }
         let known_note = known.as_ref().map(|known| known.note.clone());

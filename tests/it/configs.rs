@@ -42,7 +42,7 @@ fn only_our_entries_change_and_removing_them_gives_back_the_bytes() {
         let text = user.read(path);
         let mut rest = text.chars();
         assert!(original.chars().all(|wanted| rest.any(|found| found == wanted)), "{text}");
-        assert!(text.contains("@acme/db@1.2.3") && text.contains("@acme/logs@1.2.3"), "{text}");
+        assert!(text.contains("mcp:db") && text.contains("mcp:logs"), "{text}");
     }
     user.run("doctor").ok();
 
@@ -76,7 +76,7 @@ fn project_settings_may_be_a_link_too() {
     user.write(user.home.join("dotfiles/mcp.json"), "{}\n");
     symlink(user.home.join("dotfiles/mcp.json"), user.path(".mcp.json")).unwrap();
     install(&user, "./db").ok();
-    assert!(user.path(".mcp.json").is_symlink() && user.read(".mcp.json").contains("@acme/db"));
+    assert!(user.path(".mcp.json").is_symlink() && user.read(".mcp.json").contains("mcp:db"));
 }
 
 #[test]
@@ -85,7 +85,7 @@ fn a_variable_moves_an_agents_home() {
     user.env.push(("CLAUDE_CONFIG_DIR".into(), user.home.join("wörk space").display().to_string()));
     user.run("init --scope user --agent claude").ok();
     install(&user, "./db --scope user").ok();
-    assert!(user.read(user.home.join("wörk space/.claude.json")).contains("@acme/db"));
+    assert!(user.read(user.home.join("wörk space/.claude.json")).contains("mcp:db"));
     assert!(!user.has(user.home.join(".claude.json")));
 }
 
@@ -126,12 +126,12 @@ fn a_changed_entry_is_drift_and_sync_sets_it_aside() {
     let user = project(&["claude"]);
     install(&user, "./db").ok();
     let rendered = user.read(".mcp.json");
-    user.replace_in(".mcp.json", "@acme/db@1.2.3", "@acme/db@latest");
+    user.replace_in(".mcp.json", "mcp:db", "mcp:other");
 
     user.run("doctor").fails(1, ".mcp.json");
     user.run("sync").ok().says("aside");
     assert_eq!(user.read(".mcp.json"), rendered);
-    assert!(user.read(".sealpack/set-aside/servers-1.json").contains("@acme/db@latest"));
+    assert!(user.read(".sealpack/set-aside/servers-1.json").contains("mcp:other"));
 }
 
 #[test]
@@ -160,7 +160,7 @@ fn dropping_an_agent_cleans_up_all_that_no_other_agent_reads() {
 
     user.run("init --agent copilot").ok();
     assert_eq!(user.read(".gemini/settings.json"), "{ \"theme\": \"dark\" }");
-    assert!(user.read(".mcp.json").contains("@acme/db"));
+    assert!(user.read(".mcp.json").contains("mcp:db"));
     user.run("doctor").ok();
 }
 

@@ -111,7 +111,13 @@ fn servers_start_as_they_did() {
     assert_eq!(irregular.map(|unit| &unit["id"]).collect::<Vec<_>>(), ["mcp:latest", "mcp:own", "mcp:pg"]);
     user.run(IMPORT).ok().says("Imported 7 units");
 
-    assert_eq!(servers(&user), entries);
+    assert_eq!(servers(&user)["wiki"], entries["wiki"]);
+    for (name, entry) in entries.as_object().unwrap().iter().filter(|(_, entry)| entry["type"] == "stdio") {
+        let words = [&entry["command"]].into_iter().chain(entry["args"].as_array().into_iter().flatten());
+        user.run(&format!("show {name}")).says(&words.flat_map(Value::as_str).collect::<Vec<_>>().join(" "));
+        assert_eq!(servers(&user)[name]["args"][1], format!("mcp:{name}"));
+    }
+    user.run("show db").says("MAX_TOKENS=100 MODE=ro npx");
     user.run("doctor").ok();
     user.run("remove own").ok();
     assert!(servers(&user)["own"].is_null());

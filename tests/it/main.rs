@@ -11,6 +11,7 @@ mod extensions;
 mod forged;
 mod generated;
 mod git;
+mod guard;
 mod hub;
 mod import;
 mod install;

@@ -5,7 +5,7 @@ use std::net::TcpListener;
 
 use serde_json::{Value, json};
 
-use crate::world::{User, World, tree};
+use crate::world::{Output, User, World, tree};
 
 /// All that an ordinary local server from a folder needs.
 pub const GRANTS: &str = "--yes --allow-unsigned --allow-code";
@@ -39,6 +39,13 @@ pub fn allow_loopback(user: &User) {
     user.write(user.config().join("policy.toml"), "intranet = [\"127.0.0.1\"]\n");
 }
 
+/// Writes `server.key` and `server.pem`, for 127.0.0.1, into the home folder.
+pub fn write_certificate(user: &User) {
+    let certificate = "req -x509 -newkey rsa:2048 -nodes -subj /CN=stand-in -keyout server.key -out server.pem \
+        -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
+    Output::from(user.program("openssl").current_dir(&user.home).args(certificate.split(' ')).output().unwrap()).ok();
+}
+
 fn listener() -> (TcpListener, u16) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     listener.set_nonblocking(true).unwrap();
@@ -61,10 +68,11 @@ fn a_published_server_installs_with_references_and_no_secret() {
     world.assert_nothing_installed();
     world.run("install acme/db --yes --allow-code").ok();
 
-    let args = ["-y", "@acme/db@1.2.3"];
-    let expected = json!({"type": "stdio", "command": "npx", "args": args, "env": {"DB_TOKEN": "${DB_TOKEN}"}});
+    let args = ["run", "mcp:db"];
+    let expected = json!({"type": "stdio", "command": "sealpack", "args": args, "env": {"DB_TOKEN": "${DB_TOKEN}"}});
     assert_eq!(claude_entry(&world, "db"), expected);
-    let codex = "[mcp_servers.db]\ncommand = \"npx\"\nargs = [\"-y\", \"@acme/db@1.2.3\"]\nenv_vars = [\"DB_TOKEN\"]\n";
+    let codex = "[mcp_servers.db]\ncommand = \"sealpack\"\nargs = [\"run\", \"mcp:db\"]\n\
+        env_vars = [\"DB_TOKEN\", \"SEALPACK_HOME\", \"XDG_CACHE_HOME\", \"XDG_CONFIG_HOME\"]\n";
     assert_eq!(world.read(".codex/config.toml"), codex);
     for (path, (bytes, _)) in tree(&world.project).into_iter().chain(tree(&world.home)) {
         assert!(!String::from_utf8_lossy(&bytes).contains("hunter2"), "{path}");
@@ -172,7 +180,7 @@ fn an_irregular_process_needs_a_grant_of_its_own_which_is_audited() {
     user.assert_nothing_installed();
     user.write(".sealpack/policy.toml", "");
     user.run(&format!("install ./db {GRANTS} --allow-runner")).ok();
-    assert_eq!(claude_entry(&user, "db")["command"], "docker");
+    assert_eq!(claude_entry(&user, "db")["args"][0], "run");
     assert!(user.read(".sealpack/audit.jsonl").contains("runner"));
 }
 
@@ -196,7 +204,7 @@ fn a_reserved_name_is_refused_and_another_offered() {
     user.run(&format!("install ./workspace {GRANTS} --as sealpack")).fails(3, "reserved");
     user.assert_nothing_installed();
     user.run(&format!("install ./workspace {GRANTS} --as office")).ok();
-    assert_eq!(claude_entry(&user, "office")["command"], "npx");
+    assert_eq!(claude_entry(&user, "office")["args"][1], "mcp:office");
 }
 
 #[test]
@@ -204,8 +212,9 @@ fn an_agent_that_cannot_refer_to_a_secret_is_skipped_with_a_word() {
     let user = User::with_project();
     let key = json!({"type": "named", "name": "--key", "isSecret": true, "default": "changeme"});
     write_package(&user, "db", json!({"packageArguments": [key]}));
-    user.run(&format!("install ./db {GRANTS}")).ok().says("Codex cannot refer to the variable `DB_KEY`");
-    assert_eq!(claude_entry(&user, "db")["args"][3], "${DB_KEY}");
-    assert!(!user.has(".codex"));
+    user.run(&format!("install ./db {GRANTS}")).ok();
+    user.run("agent add zed").ok().says("Zed cannot refer to the variable `DB_KEY`");
+    assert_eq!(claude_entry(&user, "db")["env"]["DB_KEY"], "${DB_KEY}");
+    assert!(user.read(".codex/config.toml").contains("\"DB_KEY\"") && !user.has(".zed"));
     user.run("doctor").ok();
 }

@@ -176,8 +176,8 @@ fn an_mcp_registrys_entry_installs_and_updates() {
     install("com.acme/other").fails(3, "is not `com.acme/other`");
     user.assert_nothing_installed();
     install("com.acme/db").ok();
-    assert!(user.read(".mcp.json").contains("db@1.0.0"));
+    user.run("show mcp:db").says("db@1.0.0");
     list("db/versions/latest", "1.1.0", "active");
     user.run(&format!("update {ACCEPT}")).ok();
-    assert!(user.read(".mcp.json").contains("db@1.1.0"));
+    user.run("show mcp:db").says("db@1.1.0");
 }

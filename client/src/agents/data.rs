@@ -11,7 +11,7 @@ use toml_edit::{Document, Item};
 
 use super::dialect::Dialect;
 use super::place::Location;
-use super::{Agent, AgentError, Config, Syntax, line_at};
+use super::{Agent, AgentError, Config, Hook, Syntax, line_at};
 
 const VERSION: i64 = 1;
 
@@ -43,6 +43,7 @@ pub struct Row {
     pub extensions: Vec<Location>,
     pub user_wins: Vec<Kind>,
     pub mcp: Option<Box<Mcp>>,
+    pub hook: Option<Box<Hook>>,
     pub hooks: Vec<Location>,
     pub rules: Vec<Location>,
     pub commands: Vec<Location>,

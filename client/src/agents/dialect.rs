@@ -3,9 +3,14 @@
 use std::collections::BTreeMap;
 
 use sealpack_core::UnitName;
-use sealpack_core::unit::mcp::{Launch, Local, Piece, Remote, Text, Transport};
+use sealpack_core::unit::mcp::{Launch, Local, Piece, Remote, Text, Transport, Variable};
 use serde::Deserialize;
 use serde_json::{Map, Value};
+
+use super::Place;
+
+/// An agent that passes on only the variables that are listed must pass these, or the guard would look in other folders.
+const OWN_VARIABLES: [&str; 3] = ["SEALPACK_HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME"];
 
 const LOCAL_SLOTS: [&str; 6] = ["<name>", "<command>", "<args>", "<command-and-args>", "<env>", "<passed-on>"];
 const REMOTE_SLOTS: [&str; 5] = ["<name>", "<url>", "<headers>", "<header-variables>", "<bearer-variable>"];
@@ -46,19 +51,43 @@ type Slots = Vec<(&'static str, Value)>;
 impl Dialect {
     /// The error continues a sentence that starts with the agent's name.
     pub fn entry(&self, name: &UnitName, launch: &Launch) -> Result<Value, String> {
-        if self.plain_names && name.as_str().contains('.') {
-            return Err("allows no dot in a server's name".to_owned());
-        }
         let (template, what) = match launch {
             Launch::Local(_) => (&self.stdio, "start local servers"),
             Launch::Remote(Remote { transport: Transport::Http, .. }) => (&self.http, "reach remote servers"),
             Launch::Remote(_) => (&self.sse, "reach servers that use SSE"),
         };
         let template = template.as_ref().ok_or_else(|| format!("cannot {what}"))?;
-        let mut slots = match launch {
+        let slots = match launch {
             Launch::Local(local) => self.local(local, template)?,
             Launch::Remote(remote) => self.remote(remote, template)?,
         };
+        self.complete(name, template, slots)
+    }
+
+    /// An entry that runs `sealpack run`, which fills the variables in itself.
+    pub fn guarded(
+        &self,
+        name: &UnitName,
+        place: Place<'_>,
+        variables: &BTreeMap<String, Variable>,
+    ) -> Result<Value, String> {
+        let template = self.stdio.as_ref().ok_or("cannot start local servers")?;
+        let args = format!("run mcp:{name}{}", place.flag()).split(' ').map(Value::from).collect();
+        let (mut env, mut passed_on) = (Map::new(), Vec::new());
+        if template.has("<passed-on>") {
+            passed_on.extend(variables.keys().map(String::as_str).chain(OWN_VARIABLES));
+        } else if !self.inherits_environment {
+            for (name, variable) in variables {
+                env.insert(name.clone(), self.refer(variable, "a server's environment")?.into());
+            }
+        }
+        self.complete(name, template, process(template, "sealpack".into(), args, env, passed_on))
+    }
+
+    fn complete(&self, name: &UnitName, template: &Template, mut slots: Slots) -> Result<Value, String> {
+        if self.plain_names && name.as_str().contains('.') {
+            return Err("allows no dot in a server's name".to_owned());
+        }
         // Leaving something out would start a server other than the one that was approved.
         if let Some((slot, _)) = slots.iter().find(|(slot, value)| !is_empty(value) && !template.has(slot)) {
             return Err(format!("has no place for this server's {}", slot.trim_matches(['<', '>'])));
@@ -84,13 +113,7 @@ impl Dialect {
                 env.insert(name.clone(), self.spell(value, &format!("the value of `{name}`"))?);
             }
         }
-        let mut slots = vec![("<env>", env.into()), ("<passed-on>", passed_on.into())];
-        if template.has("<command-and-args>") {
-            slots.push(("<command-and-args>", [command].into_iter().chain(args).collect()));
-        } else {
-            slots.extend([("<command>", command), ("<args>", args.into())]);
-        }
-        Ok(slots)
+        Ok(process(template, command, args, env, passed_on))
     }
 
     fn remote(&self, remote: &Remote, template: &Template) -> Result<Slots, String> {
@@ -123,15 +146,17 @@ impl Dialect {
     fn spell(&self, text: &Text, within: &str) -> Result<Value, String> {
         let pieces = text.pieces().iter().map(|piece| match piece {
             Piece::Literal(text) => self.literal(text).map(str::to_owned),
-            Piece::Variable(variable) => {
-                let optional = self.optional_reference.as_ref().filter(|_| variable.optional);
-                let reference = optional.or(self.reference.as_ref());
-                let Reference { open, close } =
-                    reference.ok_or_else(|| format!("cannot refer to the variable `{}` in {within}", variable.name))?;
-                Ok(format!("{open}{}{close}", variable.name))
-            }
+            Piece::Variable(variable) => self.refer(variable, within),
         });
         pieces.collect::<Result<String, String>>().map(Value::from)
+    }
+
+    fn refer(&self, variable: &Variable, within: &str) -> Result<String, String> {
+        let optional = self.optional_reference.as_ref().filter(|_| variable.optional);
+        let reference = optional.or(self.reference.as_ref());
+        let Reference { open, close } =
+            reference.ok_or_else(|| format!("cannot refer to the variable `{}` in {within}", variable.name))?;
+        Ok(format!("{open}{}{close}", variable.name))
     }
 
     /// Reading a unit refuses the syntax of every built-in agent, but a user's own agent may have another.
@@ -183,6 +208,22 @@ impl TryFrom<Map<String, Value>> for Template {
             None => Ok(Self(fields)),
         }
     }
+}
+
+fn process(
+    template: &Template,
+    command: Value,
+    args: Vec<Value>,
+    env: Map<String, Value>,
+    passed_on: Vec<&str>,
+) -> Slots {
+    let mut slots = vec![("<env>", env.into()), ("<passed-on>", passed_on.into())];
+    if template.has("<command-and-args>") {
+        slots.push(("<command-and-args>", [command].into_iter().chain(args).collect()));
+    } else {
+        slots.extend([("<command>", command), ("<args>", args.into())]);
+    }
+    slots
 }
 
 fn slots_in(fields: &Map<String, Value>) -> Vec<&str> {

@@ -6,20 +6,24 @@
 mod config;
 mod data;
 mod dialect;
+mod hook;
 mod place;
 mod survey;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
-use sealpack_core::unit::mcp::Launch;
+use sealpack_core::unit::mcp::{Launch, Variable};
 use sealpack_core::{Kind, UnitName};
 use serde_json::Value;
 
+pub(crate) use self::config::parse_json;
 pub use self::config::{Config, ConfigError, Syntax, Undo};
 use self::data::{Library, Row};
 use self::dialect::Dialect;
+pub use self::hook::Hook;
 use self::place::Location;
 pub use self::place::{Home, Place};
 pub use self::survey::{Found, survey};
@@ -125,6 +129,33 @@ impl Agent {
     pub fn mcp_entry(&self, name: &UnitName, launch: &Launch) -> Result<Value, Unsupported> {
         let dialect = self.dialect.as_ref().ok_or_else(|| self.no_format())?;
         dialect.entry(name, launch).map_err(|lack| Unsupported(format!("{} {lack}", self.name)))
+    }
+
+    /// The entry that starts `sealpack run` for this server, and passes `variables` on to it.
+    pub fn guarded_entry(
+        &self,
+        name: &UnitName,
+        place: Place<'_>,
+        variables: &BTreeMap<String, Variable>,
+    ) -> Result<Value, Unsupported> {
+        let dialect = self.dialect.as_ref().ok_or_else(|| self.no_format())?;
+        dialect.guarded(name, place, variables).map_err(|lack| Unsupported(format!("{} {lack}", self.name)))
+    }
+
+    pub fn hook(&self) -> Option<&Hook> {
+        self.row.hook.as_deref()
+    }
+
+    /// The files and folders that decide which skills, servers and hooks the agent loads.
+    pub fn settings(&self, place: Place<'_>) -> Vec<PathBuf> {
+        let servers = self.row.mcp.as_ref().map_or(&[][..], |mcp| &mcp.files);
+        // A plain `skills` folder is also where authors keep their work.
+        let is_hidden = |path: &PathBuf| !matches!(place, Place::Project(root) if *path == root.join("skills"));
+        [&self.row.skills, servers, &self.row.hooks]
+            .into_iter()
+            .flat_map(|all| locate(all, place))
+            .filter(is_hidden)
+            .collect()
     }
 
     fn no_format(&self) -> Unsupported {

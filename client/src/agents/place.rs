@@ -77,6 +77,13 @@ impl fmt::Debug for Home {
     }
 }
 
+impl Place<'_> {
+    /// What a rendered command ends in, so that a project's unit cannot stand in for the user's.
+    pub(super) fn flag(self) -> &'static str {
+        if matches!(self, Self::User(_)) { " --scope user" } else { "" }
+    }
+}
+
 impl fmt::Display for Place<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {

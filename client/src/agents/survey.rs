@@ -61,7 +61,7 @@ fn names(kind: &str, root: &Path, path: &Path) -> Vec<String> {
 fn events(path: &Path) -> Option<Vec<String>> {
     let settings = config::parse_json(&fs::read_to_string(path).ok()?)?;
     let hooks = settings["hooks"].as_object().into_iter().flatten();
-    let live =
-        hooks.filter(|(_, hooks)| hooks.as_array().is_some_and(|hooks| hooks.iter().any(|hook| hook.is_object())));
+    let is_users = |hook: &serde_json::Value| hook.is_object() && !hook.to_string().contains(super::hook::COMMAND);
+    let live = hooks.filter(|(_, hooks)| hooks.as_array().is_some_and(|hooks| hooks.iter().any(is_users)));
     Some(live.map(|(event, _)| event.clone()).collect())
 }

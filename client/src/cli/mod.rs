@@ -4,6 +4,8 @@ mod accounts;
 mod author;
 mod export;
 mod generate;
+mod guard;
+mod handler;
 mod hub;
 mod import;
 mod install;
@@ -99,6 +101,19 @@ enum Command {
     Hub(hub::Hub),
     /// Write a CycloneDX bill of materials for the active units
     Sbom(generate::Sbom),
+    /// Stand between an agent and an MCP server, holding it to what was approved
+    Run(guard::Run),
+    /// Show a server's pinned tools, and approve those that are withheld
+    Tools(guard::Tools),
+    /// Run a command inside a skill's boundary
+    Exec(guard::Exec),
+    /// Answer an agent's hook, which describes a call on stdin
+    Hook(guard::Hook),
+    /// Choose who gets lifecycle events
+    #[command(subcommand)]
+    Handler(handler::Handler),
+    #[command(hide = true)]
+    Confine,
     /// Delete rejected and quarantined files
     Gc(project::Gc),
     /// Turn developer mode on or off
@@ -245,6 +260,12 @@ impl Command {
             Self::New(command) => command.run(),
             Self::Completions(command) => command.run(),
             Self::Man(command) => command.run(),
+            Self::Run(command) => command.run(shell),
+            Self::Tools(command) => command.run(shell),
+            Self::Exec(command) => command.run(shell),
+            Self::Hook(command) => command.run(shell),
+            Self::Handler(command) => command.run(shell),
+            Self::Confine => crate::guard::sandbox::confine().map(Reply::silent),
             Self::Gc(command) => command.run(shell),
             Self::Dev(command) => command.run(shell),
             Self::Scan(command) => command.run(shell),

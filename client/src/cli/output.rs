@@ -33,6 +33,8 @@ pub struct Reply {
     notes: Vec<String>,
     error: Option<Error>,
     has_findings: bool,
+    /// The status of a program that has had the streams to itself.
+    passed_on: Option<u8>,
 }
 
 #[derive(Default)]
@@ -44,6 +46,11 @@ impl Reply {
             Ok(data) => Self { data: Some(data), text, ..Self::default() },
             Err(cause) => Self { text, ..Error::invalid("the result cannot be written as JSON").cause(cause).into() },
         }
+    }
+
+    /// Adds nothing to what another program has said, and exits as it did.
+    pub fn silent(status: u8) -> Self {
+        Self { passed_on: Some(status), ..Self::default() }
     }
 
     /// In JSON, notes are part of the data.
@@ -63,6 +70,9 @@ impl Reply {
     }
 
     pub fn print(self, json: bool) -> ExitCode {
+        if let Some(status) = self.passed_on {
+            return status.into();
+        }
         let status = self.error.as_ref().map_or(u8::from(self.has_findings), |error| exit_status(error.category));
         let written = if json {
             let envelope = Envelope { ok: self.error.is_none(), data: self.data, error: self.error.map(Into::into) };

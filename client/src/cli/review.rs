@@ -1,6 +1,7 @@
 //! A unit as a person needs to see it before deciding: signer, capabilities, findings and changes.
 
 use anstyle::AnsiColor;
+use sealpack_core::boundary::Boundary;
 use sealpack_core::diff::FileDiff;
 use sealpack_core::scan::{Capabilities, Finding, Severity};
 
@@ -35,6 +36,7 @@ impl Text {
             self.field("capabilities", "none found");
         }
         self.capabilities("", &unit.capabilities, detail);
+        unit.boundary.iter().for_each(|boundary| self.boundary(boundary));
         unit.caveats.iter().for_each(|caveat| _ = self.field("mind", caveat));
         if unit.findings.is_empty() {
             self.field("findings", "none");
@@ -80,6 +82,27 @@ impl Text {
         }
     }
 
+    /// Never shortened, since what is left out could be what matters.
+    fn boundary(&mut self, Boundary { filesystem, network, tools, environment, rules }: &Boundary) {
+        fn listed(list: &[impl std::fmt::Display]) -> String {
+            if list.is_empty() { "nothing".to_owned() } else { joined(list) }
+        }
+        let lists = [
+            ("reads", filesystem.read.as_deref().map(listed)),
+            ("writes", filesystem.write.as_deref().map(listed)),
+            ("never opens", (!filesystem.forbidden.is_empty()).then(|| joined(&filesystem.forbidden))),
+            ("reaches", network.allow.as_deref().map(listed)),
+            ("calls", tools.allowed.as_deref().map(listed)),
+            ("never calls", (!tools.forbidden.is_empty()).then(|| joined(&tools.forbidden))),
+            ("inherits", environment.as_deref().map(listed)),
+        ];
+        self.field("boundary", "ctxsec.yaml");
+        lists.iter().for_each(|(label, list)| list.iter().for_each(|list| _ = self.field(&format!("  {label}"), list)));
+        rules.iter().for_each(|rule| {
+            _ = self.field("  requires", format!("{}: {}", rule.id, brief(rule.expression(), usize::MAX)))
+        });
+    }
+
     fn change(&mut self, unit: &Review, change: &Change) {
         let caveat = if change.compared { "" } else { ", whose files could not be had, so all shows as new" };
         self.status(BOLD, "Changes", format!("from {}{caveat}", change.from_version));
@@ -96,6 +119,7 @@ impl Text {
         }
         self.capabilities("+ ", &change.gained, Detail::Everything);
         self.capabilities("- ", &change.lost, Detail::Everything);
+        change.widened.iter().for_each(|way| _ = self.status(WARN, "  the boundary widens:", way));
         self.diffs(&change.files);
     }
 }

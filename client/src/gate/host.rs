@@ -24,14 +24,32 @@ pub fn check(context: &Context, policy: &Policy, url: &Url) -> Result<()> {
         },
     };
     policy.check_host(host, &addresses)?;
+    require_public(policy, host, &addresses, special_name)
+}
+
+fn require_public(policy: &Policy, host: &str, addresses: &[IpAddr], special_name: Option<&str>) -> Result<()> {
     let special_address = || addresses.iter().find_map(|ip| Some(format!("{ip}, {}", address::special_range(*ip)?)));
     match special_name.map(str::to_owned).or_else(special_address) {
-        Some(special) if !policy.is_intranet(host, &addresses) => {
+        Some(special) if !policy.is_intranet(host, addresses) => {
             Err(Error::untrusted(format!("its host {host} is not a public one ({special})"))
                 .hint("for a server on your own network, list it under `intranet` in the user's or machine's policy"))
         }
         _ => Ok(()),
     }
+}
+
+/// The addresses that a connection about to be made may use. The caller must not look the name up again.
+pub fn addresses(context: &Context, policy: &Policy, host: &Host<&str>, allows_loopback: bool) -> Result<Vec<IpAddr>> {
+    let name = host.to_string();
+    let addresses = match *host {
+        Host::Ipv4(address) => vec![address.into()],
+        Host::Ipv6(address) => vec![address.into()],
+        Host::Domain(name) => (context.resolver)(name)
+            .map_err(|cause| Error::unavailable(format!("cannot resolve {name}")).cause(cause))?,
+    };
+    policy.check_host(&name, &addresses)?;
+    let checked: Vec<_> = addresses.iter().copied().filter(|ip| !(allows_loopback && ip.is_loopback())).collect();
+    require_public(policy, &name, &checked, None).map(|()| addresses)
 }
 
 /// Offline, the addresses that the host last had. A host that never resolved has not passed.

@@ -16,6 +16,7 @@ use sealpack_core::verify::VerifyError;
 use sealpack_core::{Digest, Files, Kind, Namespace, Scanned, Unit, Verified};
 use serde::Serialize;
 
+pub use self::host::addresses;
 use crate::manifest::{Grant, LogMark, Pin, Source, TrustState, UnitId};
 use crate::policy::{self, Forbidden, Policy, Subject};
 use crate::trust::{Level, TrustList, TrustedSigner};

@@ -157,7 +157,9 @@ impl Project {
         let former = former.filter(|former| matches!(former.trust_state, TrustState::Trusted | TrustState::Revoked));
         let change = former.map(|former| self.change(gate, former, &checked));
         let is_automatic = checked.is_first_party()
-            && change.as_ref().is_none_or(|change| change.compared && change.gained.is_empty());
+            && change
+                .as_ref()
+                .is_none_or(|change| change.compared && change.gained.is_empty() && change.widened.is_empty());
 
         let inherits = |grant: Grant| {
             same.is_some_and(|same| same.has(grant)) || (is_automatic && former.is_some_and(|former| former.has(grant)))

@@ -15,7 +15,7 @@ use crate::audit::{self, Row};
 use crate::disk::{self, Keep, Staged};
 use crate::error::IoContext;
 use crate::manifest::{self, Manifest, Scope};
-use crate::render::{Ledger, Plan, Staging};
+use crate::render::{Hooks, Ledger, Plan, Staging};
 use crate::store::Archives;
 use crate::{Error, Result, document};
 
@@ -98,6 +98,11 @@ impl Project {
         [self.folder.clone(), self.folder.join("vendor")].iter().try_for_each(|folder| disk::sweep(folder))?;
 
         let staging = Staging::prepare(self, &plans, &mut ledger.undo)?;
+        // A settings file that cannot take the hook stops an addition before it begins, but never a removal.
+        let hooks = Hooks::new(self, &manifest, &ledger, &Vec::from_iter(&plans));
+        if plans.iter().any(|plan| !plan.is_idle() && plan.rendered.paths().next().is_some()) {
+            hooks.as_ref().map_err(Error::clone)?.edits(&mut ledger.undo.clone())?;
+        }
         let mut intended = state.ledger.clone();
         intended
             .undo
@@ -119,11 +124,39 @@ impl Project {
         audit::append(&self.folder, &rows)?;
 
         [first, next].into_iter().flatten().try_for_each(Staged::commit)?;
-        let aside = staging.commit()?;
+        let mut aside = staging.commit()?;
         last.into_iter().try_for_each(Staged::commit)?;
         self.retire_archives(&state.manifest, &manifest)?;
+        let hooked = hooks.and_then(|hooks| self.commit_hooks(&hooks, &plans, ledger));
+        aside.extend(hooked.unwrap_or_else(|error| vec![format!("the hooks were left as they are: {error}")]));
         let notes: BTreeSet<_> = plans.into_iter().flat_map(|plan| plan.notes).collect();
         Ok(notes.into_iter().chain(aside).collect())
+    }
+
+    /// Servers and hooks can share a file, so these edits start from what has just been written.
+    fn commit_hooks(&self, hooks: &Hooks, plans: &[Plan], mut ledger: Ledger) -> Result<Vec<String>> {
+        let mut notes = hooks.gaps(|id| plans.iter().any(|plan| plan.id == *id && !plan.is_idle()))?;
+        let edits = hooks.edits(&mut ledger.undo)?;
+        for edit in &edits {
+            notes.extend(edit.apply(self)?.into_iter().chain(edit.advice.clone()));
+        }
+        if !edits.is_empty() {
+            disk::replace(&self.ledger_path(), document::to_json(&ledger)?, Keep::Derived)?;
+        }
+        Ok(notes)
+    }
+
+    /// Brings the hooks in line with the user's handlers. Returns the agents that have hooks, and notes.
+    pub fn refresh_hooks(&self) -> Result<(Vec<String>, Vec<String>)> {
+        let state = self.lock()?;
+        let mut commit = state.begin();
+        if !state.has_manifest {
+            commit.manifest.agents = self.detect_agents()?;
+        }
+        let hooked = self.context.agents()?.iter().filter(|agent| agent.hook().is_some());
+        let agents = hooked.map(|agent| agent.id.clone()).filter(|id| commit.manifest.agents.contains(id)).collect();
+        Hooks::new(self, &commit.manifest, &commit.ledger, &[])?.edits(&mut commit.ledger.undo.clone())?;
+        Ok((agents, self.commit(&state, commit)?))
     }
 
     /// An archive that no pin needs any more moves to the user's cache, since it may be the only copy.

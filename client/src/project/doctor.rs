@@ -10,8 +10,9 @@ use super::Project;
 use super::commit::State;
 use super::sync::Verdict;
 use crate::agents::{self, Agent};
+use crate::guard::mcp::tools::Tools;
 use crate::manifest::{Scope, TrustState, UnitId};
-use crate::render::{Drift, DriftKind, Renderer};
+use crate::render::{Drift, DriftKind, Hooks, Renderer};
 use crate::{Error, Result, folder};
 
 #[derive(Debug, Default, Serialize)]
@@ -43,6 +44,9 @@ impl Project {
         let verdicts = self.examine(&gate, &mut renderer, &state)?;
         let mut diagnosis = Diagnosis { notes: renderer.notes.clone(), ..Diagnosis::default() };
         let (mut failures, mut ours) = (Vec::new(), BTreeSet::new());
+        if let Err(error) = self.examine_guard(&state, &verdicts, &mut diagnosis) {
+            failures.push(Err(error));
+        }
         for Verdict { id, plan, status, failure, .. } in verdicts {
             let pin = state.manifest.pins.get(&id);
             diagnosis.active += usize::from(pin.is_some_and(|pin| pin.is_active()));
@@ -89,6 +93,21 @@ impl Project {
         let all = units.chain(others).map(|(kind, name, path)| Unmanaged { kind, name, path: self.shown(&path) });
         diagnosis.unmanaged = all.filter(|found| !ours.contains(&(found.name.clone(), found.path.clone()))).collect();
         Ok(Diagnosis { failure: Error::gather(failures).err(), ..diagnosis })
+    }
+
+    fn examine_guard(&self, state: &State, verdicts: &[Verdict], diagnosis: &mut Diagnosis) -> Result<()> {
+        for pin in state.manifest.pins.values().filter(|pin| pin.kind == Kind::Mcp && pin.is_active()) {
+            diagnosis.drift.extend(Tools::load(self, pin)?.withheld.iter().map(|(name, tool)| {
+                let detail =
+                    format!("the tool `{name}` is withheld because {}; see `sealpack tools {}`", tool.reason, pin.id);
+                Drift::of(&pin.id, DriftKind::Refused, detail)
+            }));
+        }
+        let plans: Vec<_> = verdicts.iter().flat_map(|verdict| &verdict.plan).collect();
+        let hooks = Hooks::new(self, &state.manifest, &state.ledger, &plans)?;
+        diagnosis.drift.extend(hooks.edits(&mut state.ledger.undo.clone())?.into_iter().map(|edit| edit.drift));
+        diagnosis.notes.extend(hooks.gaps(|_| true)?.into_iter().chain(self.idle_overlays(&state.manifest)?));
+        Ok(())
     }
 
     /// A project's unit replaces the user's of the same name as a whole, but not every agent sees it that way.

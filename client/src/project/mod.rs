@@ -4,6 +4,7 @@ mod admit;
 mod catalog;
 mod commit;
 mod doctor;
+mod hold;
 mod import;
 mod inspect;
 mod install;

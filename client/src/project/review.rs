@@ -1,5 +1,6 @@
 //! What a person is shown about a unit before, or after, deciding on it.
 
+use sealpack_core::boundary::Boundary;
 use sealpack_core::diff::{self, FileDiff};
 use sealpack_core::files::SIGNATURE;
 use sealpack_core::log::Status;
@@ -29,6 +30,8 @@ pub struct Review {
     pub status: Option<Status>,
     pub findings: Vec<Finding>,
     pub capabilities: Capabilities,
+    /// Only for the kinds that the guard holds to one.
+    pub boundary: Option<Boundary>,
     /// What its pin does not cover, and why it needs a grant that is not obvious.
     pub caveats: Vec<String>,
     /// Against the version that was approved before.
@@ -47,6 +50,8 @@ pub struct Change {
     pub compared: bool,
     pub gained: Capabilities,
     pub lost: Capabilities,
+    /// Each way in which its boundary allows more than it did.
+    pub widened: Vec<String>,
     pub files: Vec<FileDiff>,
 }
 
@@ -78,6 +83,7 @@ impl Review {
             status: checked.status(),
             findings: report.findings.clone(),
             capabilities: report.capabilities.clone(),
+            boundary: unit.about().boundary.clone().filter(|_| matches!(unit.kind(), Kind::Skill | Kind::Mcp)),
             caveats: caveats.collect(),
             change,
             needs,
@@ -101,6 +107,14 @@ impl Project {
             compared: former.is_some(),
             gained: after.beyond(&before),
             lost: before.beyond(after),
+            widened: match (
+                former.as_ref().and_then(|unit| unit.about().boundary.as_ref()),
+                &new.unit().about().boundary,
+            ) {
+                (Some(old), Some(new)) => new.beyond(old),
+                (Some(_), None) => vec!["it has no boundary any more".to_owned()],
+                (None, _) => Vec::new(),
+            },
             files: diff::between(
                 &former.map(|unit| authors(unit.files())).unwrap_or_default(),
                 &authors(new.unit().files()),

@@ -13,7 +13,7 @@ use crate::audit::Row;
 use crate::document::Age;
 use crate::gate::{Claim, Gate};
 use crate::manifest::{Manifest, Pin, Scope, Source, TrustState, UnitId};
-use crate::render::{Before, Drift, DriftKind, Plan, Renderer};
+use crate::render::{Before, Drift, DriftKind, Hooks, Plan, Renderer};
 use crate::trust::Level;
 use crate::{Error, Result};
 
@@ -129,8 +129,12 @@ impl Project {
         synced.notes.extend(self.unlink_refused(&gate, &mut commit)?);
         synced.notes.extend(self.knowledge(&gate));
         synced.notes.extend(acquaint(&gate, &commit.manifest, &mut commit.ledger.met));
+        synced.notes.extend(self.idle_overlays(&commit.manifest)?);
+        let hooks = Hooks::new(self, &commit.manifest, &commit.ledger, &Vec::from_iter(&commit.plans));
+        let edits = hooks.and_then(|hooks| hooks.edits(&mut commit.ledger.undo.clone()));
+        synced.changes.extend(edits.iter().flatten().map(|edit| edit.drift.clone()));
         synced.notes.extend(self.commit(state, commit)?);
-        Ok(Synced { failure, ..synced })
+        Ok(Synced { failure: failure.or(edits.err()), ..synced })
     }
 
     /// Judges every unit that the manifest pins or that has left something on the disk.
@@ -172,6 +176,7 @@ impl Project {
             gate.policy.require_complete()?;
             let planned = self.check_pin(gate, pin, &copies).and_then(|(checked, needs_vendoring)| {
                 let approved = gate.approve(&checked, pin)?;
+                self.overlay(&id)?;
                 verdict.vendor = needs_vendoring.then(|| checked.unit().files().clone());
                 Ok(renderer.plan(&before, Some(approved)))
             });

@@ -82,14 +82,7 @@ impl<'a> Staging<'a> {
             }
         }
         drop(self.scratches);
-        for path in emptied.iter().filter(|_| self.project.scope == Scope::Project) {
-            let inside = path
-                .ancestors()
-                .skip(1)
-                .take_while(|folder| folder.starts_with(&self.project.root) && *folder != self.project.root);
-            // Fails, as it should, at the first folder that still holds something.
-            let _ = inside.map(fs::remove_dir).find(Result::is_err);
-        }
+        emptied.iter().for_each(|path| prune(self.project, path));
         Ok(self.notes)
     }
 
@@ -125,10 +118,8 @@ impl<'a> Staging<'a> {
         let mut texts: BTreeMap<&Path, Option<String>> = BTreeMap::new();
         for (config, (changes, edited)) in edits {
             let old = texts.remove(config.path.as_path()).map_or_else(|| disk::read_text(&config.path), Ok)?;
-            let mut note =
-                undo.extract_if(.., |(other, _)| other == config).next().map(|(_, note)| note).unwrap_or_default();
-            texts.insert(&config.path, config.edit(old.as_deref(), &changes, &mut note).map_err(servers::unreadable)?);
-            undo.extend((note != Undo::default()).then(|| (config.clone(), note)));
+            texts
+                .insert(&config.path, config.edit_noting(old.as_deref(), &changes, undo).map_err(servers::unreadable)?);
             self.keep_edits(config, old.as_deref(), texts[config.path.as_path()].as_deref(), &edited)?;
         }
         // These files hold the user's own settings, so they are synced.
@@ -169,6 +160,15 @@ fn comments(text: Option<&str>, entries: &BTreeMap<String, Value>) -> isize {
     marks(text.unwrap_or_default()) - entries.values().map(|entry| marks(&entry.to_string())).sum::<isize>()
 }
 
+/// Removes the folders of a project that the loss of `path` has left empty.
+pub(super) fn prune(project: &Project, path: &Path) {
+    let is_inside = |folder: &&Path| {
+        project.scope == Scope::Project && folder.starts_with(&project.root) && *folder != project.root
+    };
+    // Fails, as it should, at the first folder that still holds something.
+    let _ = path.ancestors().skip(1).take_while(is_inside).map(fs::remove_dir).find(Result::is_err);
+}
+
 fn set_aside(project: &Project, path: &Path) -> Result<String> {
     let move_to = |folder: &Path| {
         let aside = free_name(folder, disk::file_name(path));
@@ -187,7 +187,7 @@ fn set_aside(project: &Project, path: &Path) -> Result<String> {
     ))
 }
 
-fn free_name(folder: &Path, name: &str) -> PathBuf {
+pub(super) fn free_name(folder: &Path, name: &str) -> PathBuf {
     let is_free = |path: &PathBuf| {
         ["", "json", "txt"].iter().all(|ending| path.with_added_extension(ending).symlink_metadata().is_err())
     };

@@ -7,6 +7,7 @@
 mod apply;
 mod attributes;
 mod extensions;
+mod hooks;
 mod ledger;
 mod plugins;
 mod servers;
@@ -22,6 +23,7 @@ use serde_json::Value;
 
 pub use apply::Staging;
 pub use attributes::listed;
+pub use hooks::Hooks;
 pub use ledger::{Ledger, Link, Rendered};
 pub use skills::{Copies, authored, installed};
 

@@ -1,21 +1,26 @@
 //! MCP servers are rendered as one entry in each agent's settings.
+//!
+//! A local server, or one with a boundary, is started through `sealpack run`. Agents reach any other themselves, which
+//! keeps their own sign-in working.
 
 use std::collections::BTreeMap;
 
 use sealpack_core::Unit;
+use sealpack_core::unit::mcp::{Launch, Variable};
 use serde_json::Value;
 
 use super::{Before, DriftKind, Found, Plan, Renderer, Step};
-use crate::agents::Config;
+use crate::agents::{Agent, Config};
 use crate::manifest::{Pin, TrustState};
 use crate::{Error, Result, disk};
 
 impl Renderer<'_> {
     pub(super) fn plan_server(&self, before: &Before, new: Option<(&Pin, &Unit)>, plan: &mut Plan) -> Result<()> {
         let mut wanted = BTreeMap::new();
-        if let Some((pin, server)) = new.and_then(|(pin, unit)| Some((pin, unit.about().server.as_ref()?))) {
+        if let Some((pin, unit)) = new {
+            let entry_for = self.entry_maker(pin, unit)?;
             for target in self.targets_of(pin) {
-                let entry = target.agent.mcp_entry(&pin.id.name, server.launch()).map_err(|reason| reason.to_string());
+                let entry = entry_for(target.agent);
                 match (&target.config, &entry) {
                     (Ok(config), Ok(entry)) => drop(wanted.insert(config, entry.clone())),
                     (Err(reason), _) | (_, Err(reason)) => {
@@ -79,8 +84,30 @@ impl Renderer<'_> {
     }
 
     fn could_write(&self, pin: &Pin, unit: &Unit, entry: &Value) -> bool {
-        let (Some(server), Ok(agents)) = (&unit.about().server, self.project.context.agents()) else { return false };
-        agents.iter().any(|agent| agent.mcp_entry(&pin.id.name, server.launch()).is_ok_and(|ours| ours == *entry))
+        let (Some(server), Ok(agents), Ok(entry_for)) =
+            (&unit.about().server, self.project.context.agents(), self.entry_maker(pin, unit))
+        else {
+            return false;
+        };
+        // The direct entry is ours too: it was written before the project gave the server a boundary.
+        let direct = |agent: &Agent| agent.mcp_entry(&pin.id.name, server.launch()).ok();
+        agents.iter().flat_map(|agent| [entry_for(agent).ok(), direct(agent)]).flatten().any(|ours| ours == *entry)
+    }
+
+    /// Gives an agent's entry for the server, or the reason that it can have none.
+    fn entry_maker(&self, pin: &Pin, unit: &Unit) -> Result<impl Fn(&Agent) -> Result<Value, String>> {
+        let launch = unit.about().server.as_ref().ok_or_else(|| Error::invalid("it is not a server"))?.launch();
+        let (boundary, place) = (self.project.boundary(&pin.id, unit)?, self.project.place()?);
+        let inherited = boundary.iter().flat_map(|boundary| &boundary.environment).flatten();
+        let inherited = inherited.map(|name| Variable { name: name.to_string(), secret: false, optional: true });
+        let variables = inherited.chain(launch.variables().cloned()).map(|it| (it.name.clone(), it)).collect();
+        Ok(move |agent: &Agent| {
+            let entry = match (launch, &boundary) {
+                (Launch::Remote(_), None) => agent.mcp_entry(&pin.id.name, launch),
+                _ => agent.guarded_entry(&pin.id.name, place, &variables),
+            };
+            entry.map_err(|reason| reason.to_string())
+        })
     }
 }
 

@@ -1,4 +1,5 @@
 mod agents;
 mod config;
+mod guard;
 mod hosts;
 mod reference;

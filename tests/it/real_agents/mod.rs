@@ -2,8 +2,11 @@
 
 use serde_json::json;
 
-use crate::mcp::{GRANTS, allow_loopback, write_package, write_remote};
-use crate::world::{Output, User, skill_md};
+use crate::guard::{boundary, install_skill};
+use crate::mcp::{GRANTS, allow_loopback, write_certificate, write_package, write_remote};
+use crate::world::{Output, User, binary, skill_md};
+
+const SERVER: &str = "@modelcontextprotocol/server-filesystem";
 
 /// The scope that each unit's name ends in.
 const SCOPES: [&str; 2] = ["project", "user"];
@@ -29,13 +32,12 @@ fn user_of(agent: &str, trust: fn(&User)) -> User {
     let npx = user.home.join("bin/npx").display().to_string();
     user.write(&npx, format!("#!/bin/sh\necho \"$# $* $DB_TOKEN\" >> '{}/calls'\n", user.home.display()));
     user.set_executable(&npx, true);
-    let certificate = "req -x509 -newkey rsa:2048 -nodes -subj /CN=stand-in -keyout server.key -out server.pem \
-        -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
-    Output::from(user.program("openssl").current_dir(&user.home).args(certificate.split(' ')).output().unwrap()).ok();
+    write_certificate(&user);
 
     let home = user.home.display();
     let env = format!(
-        "PATH={home}/bin:{}\nNODE_EXTRA_CA_CERTS={home}/server.pem\nSSL_CERT_FILE={home}/server.pem\n{QUIET}",
+        "PATH={home}/bin:{}:{}\nNODE_EXTRA_CA_CERTS={home}/server.pem\nSSL_CERT_FILE={home}/server.pem\n{QUIET}",
+        binary("sealpack").parent().unwrap().display(),
         std::env::var("PATH").unwrap()
     );
     user.env =
@@ -115,4 +117,61 @@ fn copilot() {
     // It starts servers only for a prompt.
     isolated(&user, "copilot --prompt hello");
     check(&user, "copilot skill list", "copilot mcp list");
+}
+
+/// The model's stand-in makes the calls, so what it is told back has been through the agent, the hook and the guard.
+#[test]
+#[ignore = "needs Copilot CLI, bubblewrap and the filesystem server"]
+fn a_server_from_npm_and_a_skill_are_held_to_their_boundaries() {
+    let user = user_of("copilot", |user| {
+        user.write(user.home.join(".copilot/config.json"), json!({"trustedFolders": [user.project]}).to_string());
+    });
+    user.run("remove db-project wiki-project").ok();
+    user.run("remove db-user wiki-user --scope user").ok();
+    std::fs::remove_file(user.home.join("bin/npx")).unwrap();
+    // With the package in the project, `npx` needs no registry.
+    user.write(".npmrc", "offline=true\nupdate-notifier=false\naudit=false\n");
+    let modules = std::env::var("FILESYSTEM_SERVER_MODULES").unwrap();
+    assert!(user.program("cp").args(["-a", &modules, "."]).status().unwrap().success());
+    let package: serde_json::Value =
+        serde_json::from_str(&user.read(format!("node_modules/{SERVER}/package.json"))).unwrap();
+    let arguments = json!([{"type": "positional", "value": "."}]);
+    write_package(
+        &user,
+        "files",
+        json!({"identifier": SERVER, "version": package["version"], "packageArguments": arguments}),
+    );
+    user.write(
+        "files/ctxsec.yaml",
+        boundary("{filesystem: {read: [.], forbidden: [.env]}, tools: {forbidden: [move_file]}}"),
+    );
+    user.run(&format!("install ./files {GRANTS}")).ok();
+    install_skill(&user, "careful", "{rules: [{id: no-touch, expression: \"!request_command.contains('touch')\"}]}");
+    user.run("handler add trace --trace ../home/trace").ok();
+
+    user.write("notes.txt", "open words");
+    user.write(".env", "hidden words");
+    let shell = |command| json!(["bash", {"command": command, "description": "Make a file"}]);
+    let read = |path| json!(["files-read_text_file", {"path": user.path(path)}]);
+    let script = json!([read("notes.txt"), read(".env"), shell("touch before"), ["skill", {"skill": "careful"}], shell("touch after")]);
+    user.write(user.home.join("script.json"), script.to_string());
+    isolated(&user, "copilot --allow-all --prompt go");
+
+    let told = user.read(user.home.join("told"));
+    for (words, is_told) in [
+        ("open words", true),
+        ("hidden words", false),
+        ("EACCES", true),
+        ("`no-touch`", true),
+        ("files-move_file", false),
+    ] {
+        assert_eq!(told.contains(words), is_told, "{words} in {told}");
+    }
+    assert!(user.has("before") && !user.has("after"));
+    assert!(!user.read(".sealpack/audit.jsonl").contains("a connection to"));
+    let trace = user.read(user.home.join("trace"));
+    assert!(
+        ["before-model", "before-tool", "after-tool", "run-finished"].iter().all(|event| trace.contains(event)),
+        "{trace}"
+    );
 }

@@ -185,7 +185,7 @@ impl<'a> Level<'a> {
                 properties.map(|each| (span(each), (Some(each.name.as_str().to_owned()), span(&each.value)))).unzip()
             }
             (Node::Array(array), Some(field)) => {
-                let name = |item: &Node<'_>| Some(item.as_object()?.get_string(field)?.value.to_string());
+                let name = |item: &Node<'_>| super::name_of(&item.clone().into(), field);
                 array.elements.iter().map(|item| (span(item), (name(item), span(item)))).unzip()
             }
             _ => return None,

@@ -27,7 +27,7 @@ pub struct Config {
     /// A key under `key` that, where the user has made it, holds servers too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) nested: Option<String>,
-    /// Set if the servers are an array, to the field that holds each one's name.
+    /// Set if the servers are an array, to the field that holds each one's name. For hooks, it is a JSON pointer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) named_by: Option<String>,
 }
@@ -101,6 +101,27 @@ impl Config {
         Ok(edited.map(|body| format!("{bom}{body}")))
     }
 
+    /// Like [`Self::edit`], keeping this section's [`Undo`] among those of others.
+    pub fn edit_noting(
+        &self,
+        text: Option<&str>,
+        changes: &BTreeMap<String, Option<Value>>,
+        notes: &mut Vec<(Self, Undo)>,
+    ) -> Result<Option<String>, ConfigError> {
+        // The section that found an object empty need not be the last to leave it.
+        let is_shared = |(other, note): &(Self, Undo)| {
+            let common = self.key.iter().zip(&other.key).take_while(|(ours, theirs)| ours == theirs).count();
+            other.path == self.path
+                && changes.values().all(Option::is_none)
+                && note.depth.is_some_and(|depth| depth <= common + 1)
+        };
+        let index = notes.iter().position(|(other, _)| other == self).or_else(|| notes.iter().position(is_shared));
+        let (owner, mut note) = index.map_or_else(|| (self.clone(), Undo::default()), |index| notes.remove(index));
+        let edited = self.edit(text, changes, &mut note);
+        notes.splice(index.map_or(0..0, |index| index..index), (note != Undo::default()).then_some((owner, note)));
+        edited
+    }
+
     /// The changes that make a difference, for the nested section and for the outer one.
     fn plan<'a>(
         &self,
@@ -164,7 +185,7 @@ impl Config {
         let mut outer: BTreeMap<String, Value> = match take(settings, &self.key) {
             Some(Value::Object(entries)) => entries.into_iter().collect(),
             Some(Value::Array(items)) => {
-                let name = |item: &Value| Some(item.get(self.named_by.as_ref()?)?.as_str()?.to_owned());
+                let name = |item: &Value| name_of(item, self.named_by.as_ref()?);
                 items.into_iter().filter_map(|item| Some((name(&item)?, item))).collect()
             }
             _ => BTreeMap::new(),
@@ -211,8 +232,18 @@ impl Syntax {
     }
 }
 
+/// Among hooks only ours have names, since the user's may repeat.
+fn name_of(item: &Value, named_by: &str) -> Option<String> {
+    let name = if named_by.starts_with('/') {
+        item.pointer(named_by)?.as_str().filter(|command| command.starts_with(super::hook::COMMAND))
+    } else {
+        item.get(named_by)?.as_str()
+    };
+    name.map(str::to_owned)
+}
+
 /// Reads any JSON settings file, comments and all.
-pub(super) fn parse_json(text: &str) -> Option<Value> {
+pub(crate) fn parse_json(text: &str) -> Option<Value> {
     json::parse(text, &[], None).ok()
 }
 

@@ -1,0 +1,169 @@
+//! Runs a command confined to a boundary, on Linux.
+//!
+//! ```text
+//! sealpack ── bwrap ── sealpack confine ── the command
+//!   │         namespaces, mounts │  Landlock, seccomp, limits
+//!   └─ egress ◄── Unix socket ── bridge ◄── 127.0.0.1
+//! ```
+//!
+//! The first connection on the socket carries the [`Orders`] in, a line saying whether the command started out, and
+//! then each new token in. When it closes, the sandbox ends.
+
+mod egress;
+mod inside;
+mod mounts;
+
+use std::collections::BTreeMap;
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::{env, fs, thread};
+
+use serde::{Deserialize, Serialize};
+
+pub use self::inside::confine;
+use self::mounts::Mounts;
+use super::mcp::value_of;
+use super::{Lease, detach, exit_code, find_program, lease};
+use crate::error::IoContext;
+use crate::{Error, Result};
+
+/// Inside the sandbox. `/dev` is the one folder that no boundary can replace.
+const PROGRAM: &str = "/dev/sealpack/sealpack";
+const SOCKET: &str = "/dev/sealpack/socket";
+const CACHE: &str = "/dev/sealpack/cache";
+
+pub struct Sandbox {
+    child: Child,
+    mounts: Mounts,
+}
+
+/// These travel over the socket, so that no secret is on a command line and no variable can steer bubblewrap.
+#[derive(Serialize, Deserialize)]
+struct Orders {
+    command: Vec<String>,
+    env: BTreeMap<String, String>,
+    readable: Vec<PathBuf>,
+    writable: Vec<PathBuf>,
+    /// The listed ports of this machine, by the host that names them. They answer inside too.
+    forwarded: BTreeMap<u16, String>,
+    token: String,
+}
+
+impl Sandbox {
+    /// Returns once the command runs confined. The calling thread must outlive it.
+    pub fn start(
+        lease: &Arc<Lease>,
+        command: Vec<String>,
+        set: BTreeMap<String, String>,
+        is_piped: bool,
+    ) -> Result<Self> {
+        let held = &lease.held;
+        let boundary = held.boundary.clone().unwrap_or_default();
+        if ["docker", "podman"].contains(&command[0].as_str()) {
+            return Err(cannot("a container would run outside the sandbox"));
+        }
+        let bwrap = find_program("bwrap")
+            .map_err(|_| cannot("bubblewrap is not installed").hint("install the package `bubblewrap`"))?;
+        let scratch = tempfile::tempdir().at("write in", &env::temp_dir())?;
+        let (socket, cache) = (scratch.path().join("socket"), held.project.context.cache.join("sandboxes"));
+        let cache = cache.join(super::key(&held.project, &held.pin.id, held.pin.digest));
+        let listener = UnixListener::bind(&socket).at("listen at", &socket)?;
+        fs::create_dir_all(&cache).at("create", &cache)?;
+        let mounts = Mounts::plan(held, &boundary.filesystem, &command[0])?;
+
+        let mut bwrap = Command::new(bwrap);
+        bwrap.env_clear().env("HOME", "/").args([
+            "--unshare-user",
+            "--unshare-pid",
+            "--unshare-net",
+            "--unshare-ipc",
+            "--unshare-uts",
+        ]);
+        bwrap.args(["--unshare-cgroup-try", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]);
+        let own = [
+            ("--ro-bind", env::current_exe().map_err(cannot)?, PROGRAM),
+            ("--ro-bind", socket, SOCKET),
+            ("--bind", cache, CACHE),
+        ];
+        bwrap.args(mounts.arguments(&own)).args(["--", PROGRAM, "confine"]);
+        if is_piped {
+            bwrap.stdin(Stdio::piped()).stdout(Stdio::piped());
+        }
+        let mut child = bwrap.spawn().map_err(cannot)?;
+
+        let inherited = ["PATH", "LANG", "LC_ALL", "TERM", "TZ"].map(str::to_owned).into_iter();
+        let inherited = inherited.chain(boundary.environment.iter().flatten().map(ToString::to_string));
+        let caches = [("XDG_CACHE_HOME", ""), ("npm_config_cache", "/npm"), ("UV_TOOL_DIR", "/uv-tools")];
+        let mut env = BTreeMap::from(caches.map(|(name, folder)| (name.to_owned(), format!("{CACHE}{folder}"))));
+        env.insert("HOME".to_owned(), mounts.home.display().to_string());
+        env.extend(inherited.filter_map(|name| Some((name.clone(), value_of(&name)?))).chain(set));
+        let local = boundary.network.allow.iter().flatten().filter(|host| host.is_loopback());
+        let forwarded = local.filter_map(|host| Some((host.port()?, host.to_string()))).collect();
+        let (readable, writable) = mounts.rights();
+        let orders = Orders { command, env, readable, writable, forwarded, token: lease.token()? };
+
+        let control = instruct(&listener, &mut child, &orders).inspect_err(|_| _ = (child.kill(), child.wait()))?;
+        detach(lease, |lease| egress::serve(lease, listener));
+        detach(lease, |lease| renew(lease, control, orders.token));
+        Ok(Self { child, mounts })
+    }
+
+    pub fn child(&mut self) -> &mut Child {
+        &mut self.child
+    }
+
+    pub fn wait(&mut self) -> Result<u8> {
+        let status = self.child.wait().map_err(Error::unavailable)?;
+        self.mounts.collect().map(|()| exit_code(status))
+    }
+}
+
+/// Waits for the inside to call, hands it its orders, and learns whether it could follow them.
+fn instruct(listener: &UnixListener, child: &mut Child, orders: &Orders) -> Result<UnixStream> {
+    listener.set_nonblocking(true).map_err(cannot)?;
+    let mut control = loop {
+        match (listener.accept(), child.try_wait().map_err(cannot)?) {
+            (Ok((control, _)), _) => break control,
+            (_, None) => thread::sleep(std::time::Duration::from_micros(200)),
+            (_, Some(_)) => {
+                return Err(cannot("bubblewrap could not build the sandbox, for the reason that it gives above")
+                    .hint("it needs unprivileged user namespaces, which containers and some systems turn off"));
+            }
+        }
+    };
+    listener.set_nonblocking(false).map_err(cannot)?;
+    let mut answer = String::new();
+    control.write_all((serde_json::to_string(orders).map_err(cannot)? + "\n").as_bytes()).map_err(cannot)?;
+    BufReader::new(&control).read_line(&mut answer).map_err(cannot)?;
+    match serde_json::from_str::<Option<sealpack_core::wire::Failure>>(&answer).map_err(cannot)? {
+        Some(failure) => Err(failure.into()),
+        None => Ok(control),
+    }
+}
+
+fn renew(lease: &Lease, mut control: UnixStream, mut sent: String) {
+    while let Ok(token) = lease.token() {
+        if token != sent && writeln!(control, "{token}").is_err() {
+            return;
+        }
+        sent = token;
+        thread::sleep(lease::PULSE);
+    }
+}
+
+/// Copies both ways until each side has finished.
+fn splice(mut from_client: impl io::Read + Send, client: &UnixStream, mut other: &std::net::TcpStream) {
+    use std::net::Shutdown;
+    thread::scope(|scope| {
+        scope.spawn(move || (io::copy(&mut from_client, &mut other).is_ok(), other.shutdown(Shutdown::Write)));
+        let is_whole = io::copy(&mut other, &mut &*client).is_ok();
+        let _ = client.shutdown(if is_whole { Shutdown::Write } else { Shutdown::Both });
+    });
+}
+
+fn cannot(cause: impl std::fmt::Display) -> Error {
+    Error::unavailable("this machine cannot enforce the boundary").cause(cause)
+}

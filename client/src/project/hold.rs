@@ -1,0 +1,110 @@
+//! Takes one active unit through the gate, for the guard to run it.
+
+use std::path::{Path, PathBuf};
+
+use sealpack_core::Unit;
+use sealpack_core::boundary::Boundary;
+use sealpack_core::wire::Category;
+
+use super::Project;
+use crate::guard::Held;
+use crate::manifest::{Manifest, Pin, TrustState, UnitId};
+use crate::render::{self, Ledger, Renderer};
+use crate::{Error, Result, disk, document};
+
+impl Project {
+    /// Goes by the cached log, and asks the registry only for what is not cached. `root` is the project being worked in.
+    pub fn hold(&self, id: &UnitId, root: &Path) -> Result<Held> {
+        let mut cached = self.clone();
+        cached.context.offline = true;
+        let held = match cached.hold_afresh(id, root) {
+            Err(error) if error.category == Category::Unavailable => self.hold_afresh(id, root),
+            held => held.map(|held| Held { project: self.clone(), ..held }),
+        };
+        self.audited("start", held.map_err(|error| error.during(format!("cannot use `{id}`"))))
+    }
+
+    pub(crate) fn hold_afresh(&self, id: &UnitId, root: &Path) -> Result<Held> {
+        let manifest = self.manifest()?;
+        let pin = manifest.pins.get(id).cloned().ok_or_else(|| {
+            Error::not_found(format!("it is not installed in the {} scope here", self.scope))
+                .hint("see `sealpack list`; a user's unit needs `--scope user`")
+        })?;
+        match pin.trust_state {
+            TrustState::Trusted if pin.enabled => {}
+            TrustState::Trusted => {
+                return Err(Error::untrusted("it is disabled").hint(format!("run `sealpack enable {id}`")));
+            }
+            TrustState::Revoked => return Err(Error::untrusted("it is revoked").hint("update or remove it")),
+            _ => return Err(Error::untrusted("it is not approved").hint(format!("see `sealpack show {id}`"))),
+        }
+        let gate = self.gate()?;
+        let copies = Renderer::new(self, &Ledger::default(), &manifest, &manifest)?.observe(id)?;
+        let (checked, _) = self.check_pin(&gate, &pin, &copies)?;
+        let unit = gate.approve(&checked, &pin)?.unit().clone();
+        if let Some((path, _)) =
+            copies.iter().find(|(_, copy)| render::authored(&copy.files, &pin).digest() != pin.digest)
+        {
+            return Err(Error::untrusted(format!("`{}` changed after approval", self.shown(path)))
+                .hint(format!("see `sealpack diff {id}`, then run `sealpack sync`")));
+        }
+        let overlays = [self.context.config.clone(), root.join(super::FOLDER)].map(|folder| overlay(&folder, id));
+        let boundary = tightened(&unit, Error::gather(overlays)?);
+        let folders = copies.into_keys().collect();
+        Ok(Held { project: self.clone(), root: root.to_owned(), pin, unit, boundary, folders, policy: gate.policy })
+    }
+
+    /// As it stands, without waiting for a change that is under way.
+    pub fn manifest(&self) -> Result<Manifest> {
+        Ok(document::read_json(&self.manifest_path())?.unwrap_or_default())
+    }
+
+    /// The pin that `name` means, in any of the ways that commands accept.
+    pub fn pin_named(&self, name: &str) -> Result<Pin> {
+        let mut manifest = self.manifest()?;
+        let mut ids = self.select(&[name.to_owned()], manifest.pins.values())?;
+        let pin = ids.pop_first().filter(|_| ids.is_empty()).and_then(|id| manifest.pins.remove(&id));
+        pin.ok_or_else(|| Error::invalid("that names several units").hint("name one"))
+    }
+
+    /// The boundary that holds for everyone who shares this scope.
+    pub(crate) fn boundary(&self, id: &UnitId, unit: &Unit) -> Result<Option<Boundary>> {
+        Ok(tightened(unit, [self.overlay(id)?]))
+    }
+
+    /// The boundary that this scope puts over a unit.
+    pub(crate) fn overlay(&self, id: &UnitId) -> Result<Option<Boundary>> {
+        overlay(&self.folder, id)
+    }
+
+    pub(crate) fn overlay_path(&self, id: &UnitId) -> PathBuf {
+        overlay_path(&self.folder, id)
+    }
+
+    /// A boundary under a name that no unit has would silently hold nothing.
+    pub(super) fn idle_overlays(&self, manifest: &Manifest) -> Result<Vec<String>> {
+        let used: Vec<_> = manifest.pins.keys().map(|id| self.overlay_path(id)).collect();
+        let is_idle = |path: &PathBuf| !used.contains(path) && !disk::file_name(path).starts_with('.');
+        let idle = disk::list(&self.folder.join("boundaries"))?.into_iter().filter(is_idle);
+        let note = |path: PathBuf| format!("`{}` is not KIND-NAME.yaml for any unit of this scope", self.shown(&path));
+        Ok(idle.map(note).collect())
+    }
+}
+
+fn tightened(unit: &Unit, overlays: impl IntoIterator<Item = Option<Boundary>>) -> Option<Boundary> {
+    let layers = unit.about().boundary.clone().into_iter().chain(overlays.into_iter().flatten());
+    layers.reduce(|boundary, overlay| boundary.tightened(&overlay))
+}
+
+fn overlay(folder: &Path, id: &UnitId) -> Result<Option<Boundary>> {
+    let path = overlay_path(folder, id);
+    let invalid = |fault: String| Error::invalid(format!("cannot read `{}`", path.display())).cause(fault);
+    if path.with_extension("yml").exists() {
+        return Err(invalid("there is one that ends in `.yml`".to_owned()).hint("rename it"));
+    }
+    disk::read(&path)?.map(|bytes| Boundary::parse(&bytes).map_err(invalid)).transpose()
+}
+
+fn overlay_path(folder: &Path, id: &UnitId) -> PathBuf {
+    folder.join("boundaries").join(format!("{}-{}.yaml", id.kind, id.name))
+}
