@@ -41,7 +41,7 @@ fn sealpack_reads_its_own_index_and_mcp_api() {
     let url = &world.registry.url;
     user.run(&format!("trust add {}", world.anchor)).ok();
     user.run(&format!("install site:{url}/acme {url}/v0.1/servers/com.acme%2Fdb/versions/latest {GRANTS}")).ok();
-    assert!(user.has(".claude/skills/pdf/forms/été.md") && user.read(".mcp.json").contains("@acme/db@1.2.3"));
+    assert!(user.has(".claude/skills/pdf/forms/été.md") && user.read(".mcp.json").contains("mcp:db"));
 }
 
 #[test]
