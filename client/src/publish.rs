@@ -214,14 +214,13 @@ fn identify(context: &Context, input: &Input, view: &View, asked: Option<&Versio
             {
                 return Ok(again);
             }
-            let own = draft
-                .about()
-                .version
-                .as_ref()
-                .filter(|own| draft.kind().has_own_identity() || own.to_string() != NO_VERSION);
+            let is_stated = |version: &&Version| draft.kind().has_own_identity() || version.to_string() != NO_VERSION;
+            let own = draft.about().version.as_ref().filter(is_stated);
             let next = latest.map_or(FIRST_VERSION.clone(), |latest| next_patch(&latest.version));
             let packed_with = draft.version().filter(|version| latest.is_none_or(|latest| **version > latest.version));
-            draft.pack(namespace, asked.or(own).or(packed_with).unwrap_or(&next)).map_err(Error::invalid)?
+            draft
+                .pack(namespace, asked.or(own).or(packed_with.filter(is_stated)).unwrap_or(&next))
+                .map_err(Error::invalid)?
         }
     };
     match log.release(&unit.name().name, unit.version()).filter(|taken| taken.digest != unit.digest()) {
