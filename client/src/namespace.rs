@@ -1,6 +1,7 @@
 //! What a namespace's owners and publishers enter in its log, apart from releases.
 
 use reqwest::Method;
+use sealpack_core::log::bundle::{self, Bundle, MAX_ENTRY_BYTES, WIDTH};
 use sealpack_core::log::{self, Event, KeyRole, KeyState, ListedKey, Log};
 use sealpack_core::wire::{Appended, NamespaceInfo, NewNamespace, Proposal, RegistryInfo, Visibility};
 use sealpack_core::{Namespace, PublicKey, Signer};
@@ -9,9 +10,9 @@ use serde::Serialize;
 use crate::audit::{self, Row};
 use crate::keyring::{Key, Keyring};
 use crate::registry::Registry;
-use crate::trust::Anchor;
+use crate::trust::{Anchor, Level, TrustList};
 use crate::view::View;
-use crate::{Error, Result};
+use crate::{Error, Result, disk};
 
 /// A namespace at a registry, with its log as it stood when this was opened or last changed.
 pub struct Governed<'a> {
@@ -35,6 +36,29 @@ pub struct Summary {
 impl<'a> Governed<'a> {
     pub fn open(registry: &'a Registry<'a>, namespace: &Namespace, key: Option<&'a str>) -> Result<Self> {
         Ok(Self { registry, log: View::open_unanchored(registry, namespace)?.log, key })
+    }
+
+    /// For moving to a new registry key, when the old one may be lost and sign no head. The entries vouch for
+    /// themselves, and an endorsement holds only for the log whose fingerprint it names.
+    pub fn open_without_head(registry: &'a Registry<'a>, namespace: &Namespace, key: Option<&'a str>) -> Result<Self> {
+        let NamespaceInfo { size, .. } = registry.get(&format!("v1/ns/{namespace}"))?;
+        let mut log: Option<Log> = None;
+        for bundle in Bundle::covering(0..size.min(log::MAX_ENTRIES)) {
+            let url = registry.url.join(&format!("v1/ns/{namespace}/tile/entries/{bundle}"));
+            let bytes = registry.context.http()?.download(url, WIDTH * (2 + MAX_ENTRY_BYTES as u64))?;
+            for entry in bundle::decode(&bytes).map_err(Error::untrusted)? {
+                match &mut log {
+                    Some(log) => log.append(entry).map_err(Error::untrusted)?,
+                    None => log = Some(Log::start(entry).map_err(Error::untrusted)?),
+                }
+            }
+        }
+        let known = known_anchor(registry, namespace)?;
+        let is_meant = |log: &Log| {
+            log.namespace() == namespace && known.as_ref().is_none_or(|known| known.fingerprint == log.fingerprint())
+        };
+        let other = || Error::untrusted(format!("the registry's log of `{namespace}` is not the one that you know"));
+        Ok(Self { registry, log: log.filter(is_meant).ok_or_else(other)?, key })
     }
 
     /// Makes `key` an owner and a publisher, and each of `spares` another owner.
@@ -146,4 +170,15 @@ impl<'a> Governed<'a> {
         let context = self.registry.context;
         audit::append(&context.config, &[Row::new(context, action, format!("{} {detail}", self.log.namespace()))])
     }
+}
+
+/// The anchor that the user trusts for this namespace at this registry, or else the one that they first met there.
+fn known_anchor(registry: &Registry, namespace: &Namespace) -> Result<Option<Anchor>> {
+    let context = registry.context;
+    let trust = TrustList::load(&[(Level::Machine, context.machine.clone()), (Level::User, context.config.clone())])?;
+    let mut anchors: Vec<_> = trust.anchors.into_values().map(|trusted| trusted.anchor).collect();
+    for path in disk::list(&context.config.join("namespaces"))? {
+        anchors.extend(disk::read_text(&path)?.and_then(|text| text.parse::<Anchor>().ok()));
+    }
+    Ok(anchors.into_iter().find(|anchor| anchor.registry == registry.url && anchor.namespace == *namespace))
 }

@@ -3,15 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use sealpack_core::key::random_bytes;
-use sealpack_core::wire::{IssuedToken, Member, NewToken, Role, Subject, TokenInfo, User};
+use sealpack_core::wire::{IssuedToken, Member, NewToken, Role, Subject, TokenInfo, User, UserChange};
 use sealpack_core::{Digest, Namespace};
 
 use crate::access::{Access, Caller};
 use crate::config::{Storage, write_secret};
 use crate::db::{self, Transaction};
 use crate::error::{Error, Result};
+use crate::removals::Setting;
 use crate::{Registry, audit, json, now, one_line};
 
+/// Also the most that a token made from a sign-in can last.
 const DEFAULT_LIFETIME: u32 = 90 * 24 * 60 * 60;
 
 impl Registry {
@@ -24,7 +26,9 @@ impl Registry {
             return Ok(transaction.rollback().await?);
         }
         let new = NewToken { label: "admin.token".to_owned(), ..NewToken::default() };
-        let issued = insert_token(&mut transaction, db::parse("admin")?, new).await?;
+        let subject: Subject = db::parse("admin")?;
+        let issued = insert_token(&mut transaction, subject.clone(), new, None).await?;
+        Setting::User { subject, admin: true, disabled: false }.record(&mut transaction, &self.blobs).await?;
         write_secret(&storage.data.join("admin.token"), &format!("{}\n", issued.token))?;
         Ok(commit_token(transaction, audit::OPERATOR, "create-token", &issued.info).await?)
     }
@@ -39,22 +43,32 @@ impl Registry {
         rows.iter().map(user).collect()
     }
 
-    pub async fn set_user(&self, caller: &Caller, user: User) -> Result<User> {
+    /// Changes only what is given.
+    pub async fn set_user(&self, caller: &Caller, change: UserChange) -> Result<User> {
         caller.require_admin()?;
-        if user.subject.user().is_none() {
-            return Err(Error::invalid(format_args!("`{}` is not a user", user.subject)));
-        } else if user.subject == caller.token()?.subject && (user.disabled || !user.admin) {
+        let UserChange { subject, admin, disabled } = change;
+        let takes_away = disabled == Some(true) || admin == Some(false);
+        if subject.user().is_none() {
+            return Err(Error::invalid(format_args!("`{subject}` is not a user")));
+        } else if takes_away && subject == caller.token()?.subject {
             return Err(Error::invalid("this would lock you out").hint("ask another admin to do it"));
         }
         let mut transaction = self.db.begin().await?;
-        sqlx::query(
-            "INSERT INTO users VALUES ($1, '', $2, $3) ON CONFLICT (subject) DO UPDATE SET admin = $2, disabled = $3",
-        )
-        .bind(user.subject.as_str())
-        .bind(i64::from(user.admin))
-        .bind(i64::from(user.disabled))
-        .execute(&mut *transaction)
-        .await?;
+        // A mistyped name must not look like access taken away.
+        if !takes_away {
+            let insert = sqlx::query("INSERT INTO users VALUES ($1, '', 0, 0) ON CONFLICT DO NOTHING");
+            insert.bind(subject.as_str()).execute(&mut *transaction).await?;
+        }
+        let sql = "UPDATE users SET admin = CASE WHEN $2 < 0 THEN admin ELSE $2 END,
+                                    disabled = CASE WHEN $3 < 0 THEN disabled ELSE $3 END
+                   WHERE subject = $1 RETURNING admin, disabled";
+        let given = |flag: Option<bool>| flag.map_or(-1, i64::from);
+        let update = sqlx::query_as(sql).bind(subject.as_str()).bind(given(admin)).bind(given(disabled));
+        let row: Option<(i64, i64)> = update.fetch_all(&mut *transaction).await?.pop();
+        let row = row.ok_or_else(|| Error::missing("user").hint("see `sealpack user list`"))?;
+        let (admin, disabled) = (row.0 != 0, row.1 != 0);
+        Setting::User { subject: subject.clone(), admin, disabled }.record(&mut transaction, &self.blobs).await?;
+        let user = User { subject, admin, disabled };
         audit::commit(transaction, &caller.actor(), None, "set-user", &json(&user)).await?;
         self.callers.clear();
         Ok(user)
@@ -73,10 +87,18 @@ impl Registry {
         if known.fetch_optional(&self.db.read).await?.is_none() {
             return Err(Error::missing("user").hint("an admin adds one with `sealpack user set NAME`"));
         }
+        let latest = self.latest_expiry(caller.token()?).await?;
         let mut transaction = self.db.begin().await?;
-        let issued = insert_token(&mut transaction, subject, new).await?;
-        commit_token(transaction, &caller.actor(), "create-token", &issued.info).await?;
+        let issued = insert_token(&mut transaction, subject, new, latest).await?;
+        commit_callers_token(transaction, caller, "create-token", &issued.info).await?;
         Ok(issued)
+    }
+
+    /// When the tokens that `parent` makes must end, so that stealing a short one does not give a long one.
+    async fn latest_expiry(&self, parent: &TokenInfo) -> Result<Option<u64>> {
+        let query = sqlx::query("SELECT 1 FROM tokens WHERE id = $1 AND sign_in = 1").bind(parent.id.as_str());
+        let is_sign_in = query.fetch_optional(&self.db.read).await?.is_some();
+        Ok(if is_sign_in { Some(now() + u64::from(DEFAULT_LIFETIME)) } else { parent.expires })
     }
 
     /// The caller's live tokens; an admin sees everyone's.
@@ -100,7 +122,7 @@ impl Registry {
         let mut transaction = self.db.begin().await?;
         let revoked = query.fetch_all(&mut *transaction).await?.pop().ok_or_else(|| Error::missing("token"))?;
         let revoked = token_info(revoked)?;
-        commit_token(transaction, &caller.actor(), "revoke-token", &revoked).await?;
+        commit_callers_token(transaction, caller, "revoke-token", &revoked).await?;
         self.callers.clear();
         // Outside the database too, so that restoring an older one cannot bring the token back.
         self.blobs.put(&crate::blobs::revoked_token(&revoked.id), json(&now()).into()).await?;
@@ -131,20 +153,27 @@ impl Registry {
             let insert = query("INSERT INTO members VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
             insert.bind(role.as_str()).execute(&mut *transaction).await?;
         }
+        let (namespace, subject, roles) = (access.name().clone(), member.subject.clone(), member.roles.clone());
+        Setting::Member { namespace, subject, roles }.record(&mut transaction, &self.blobs).await?;
         audit::commit(transaction, &access.caller.actor(), Some(access.name()), "set-member", &json(&member)).await?;
         self.callers.clear();
         Ok(member)
     }
 }
 
-pub async fn insert_token(transaction: &mut Transaction, subject: Subject, new: NewToken) -> Result<IssuedToken> {
+pub async fn insert_token(
+    transaction: &mut Transaction,
+    subject: Subject,
+    new: NewToken,
+    latest: Option<u64>,
+) -> Result<IssuedToken> {
     let token = format!("sealpack_{}", random_text()?);
     let hash = Digest::of(token.as_bytes());
-    let expires = new.lifetime.map(|lifetime| now() + u64::from(lifetime));
+    let expires = new.lifetime.map(|lifetime| (now() + u64::from(lifetime)).min(latest.unwrap_or(u64::MAX)));
     let NewToken { label, namespace, role, .. } = new;
     let info =
         TokenInfo { id: hash.hex()[..16].to_owned(), subject, label: one_line(&label), namespace, role, expires };
-    sqlx::query("INSERT INTO tokens VALUES ($1, $2, $3, $4, $5, $6, $7)")
+    sqlx::query("INSERT INTO tokens VALUES ($1, $2, $3, $4, $5, $6, $7, 0)")
         .bind(hash.hex())
         .bind(&info.id)
         .bind(info.subject.as_str())
@@ -159,6 +188,17 @@ pub async fn insert_token(transaction: &mut Transaction, subject: Subject, new: 
 
 pub async fn commit_token(transaction: Transaction, actor: &str, action: &str, token: &TokenInfo) -> Result<()> {
     audit::commit(transaction, actor, token.namespace.as_ref(), action, &json(token)).await
+}
+
+/// Anyone can limit a token to any name, but only a member's doing so belongs in that namespace's trail.
+async fn commit_callers_token(
+    transaction: Transaction,
+    caller: &Caller,
+    action: &str,
+    token: &TokenInfo,
+) -> Result<()> {
+    let namespace = token.namespace.as_ref().filter(|name| caller.has(name, Role::Reader));
+    audit::commit(transaction, &caller.actor(), namespace, action, &json(token)).await
 }
 
 pub fn token_info(row: (String, String, String, String, String, i64)) -> Result<TokenInfo> {

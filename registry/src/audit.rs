@@ -23,9 +23,14 @@ pub async fn commit(
     commit_row(transaction, namespace, [actor, action, detail, ""]).await
 }
 
+/// Makes transactions commit in order, so that an export which goes on from its last id misses nothing.
+pub async fn lock(transaction: &mut Transaction) -> Result<()> {
+    sqlx::query("UPDATE registry SET id = id").execute(&mut **transaction).await?;
+    Ok(())
+}
+
 async fn commit_row(mut transaction: Transaction, namespace: Option<&Namespace>, texts: [&str; 4]) -> Result<()> {
-    // This row's lock makes ids commit in order, so that an export which goes on from its last id misses nothing.
-    sqlx::query("UPDATE registry SET id = id").execute(&mut *transaction).await?;
+    lock(&mut transaction).await?;
     let sql = "INSERT INTO audit (time, namespace, actor, action, detail, refusal) VALUES ($1, $2, $3, $4, $5, $6)";
     let query = sqlx::query(sql).bind(now() as i64).bind(db::text_or_empty(namespace));
     texts.into_iter().fold(query, |query, text| query.bind(one_line(text))).execute(&mut *transaction).await?;

@@ -5,6 +5,8 @@
 //! archives/{ns}/{digest}-{signer}-{size}
 //! policies/{ns}/{sha256}
 //! revoked/{token id}
+//! access/{sha256}                          the latest setting of a user, a member or a visibility
+//! id                                       which store this is; a copy gets its own
 //! ```
 
 use std::time::Duration;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use sealpack_core::wire::{Role, SearchHit};
+use sealpack_core::wire::{Category, Role, SearchHit};
 use sealpack_core::{FullName, Namespace};
 use tokio::sync::Mutex;
 
@@ -99,9 +99,16 @@ impl Registry {
             for (name, row) in self.namespace_rows().await? {
                 let shelf = match shelves.get(&name) {
                     Some((public, shelf)) if shelf.log_size >= row.size && *public == row.public => continue,
-                    _ => self.shelf(&name, row.size).await?,
+                    _ => self.shelf(&name, row.size).await,
                 };
-                Arc::make_mut(shelves).insert(name, (row.public, Arc::new(shelf)));
+                match shelf {
+                    // One damaged log must not end the search of all the others.
+                    Err(error) if error.category() == Category::Internal => {
+                        tracing::error!(namespace = %name, %error, "left out of search; run `check --repair`");
+                        Arc::make_mut(shelves).remove(&name)
+                    }
+                    shelf => Arc::make_mut(shelves).insert(name, (row.public, Arc::new(shelf?))),
+                };
             }
             *read_at = Some(started);
         }

@@ -9,7 +9,10 @@ use sealpack_core::{Digest, Namespace, Verified};
 
 use crate::cache::Freshness;
 use crate::error::Result;
-use crate::{Registry, audit, blobs, now, publish};
+use crate::namespaces::Row;
+use crate::{Registry, audit, blobs, now, publish, removals};
+
+const BEHIND: &str = "the database is behind the blob store; `check --repair` catches it up";
 
 impl Registry {
     /// A line for each fault.
@@ -26,12 +29,20 @@ impl Registry {
         Ok(faults)
     }
 
-    /// Replays the blob store's log as far as the database's copy goes.
     async fn check_log(&self, name: &Namespace) -> anyhow::Result<Log> {
-        const BEHIND: &str = "the database is behind the blob store; `check --repair` catches it up";
         let stored = self.blobs.list(&format!("logs/{name}")).await?.len() as u64;
         let row = self.namespace_row(name, Freshness::current()).await?.context(BEHIND)?;
         ensure!(stored <= row.size, BEHIND);
+        let log = self.compare_log(name, &row).await?;
+        ensure!(
+            row.mirrored_head.is_some() || self.keys.get(log.registry_key()).is_some(),
+            "its registry key is not here"
+        );
+        Ok(log)
+    }
+
+    /// Replays the blob store's log as far as the database's copy goes.
+    pub async fn compare_log(&self, name: &Namespace, row: &Row) -> anyhow::Result<Log> {
         let query =
             sqlx::query_scalar("SELECT entry FROM entries WHERE namespace = $1 AND position < $2 ORDER BY position");
         let copies: Vec<String> = query.bind(name.as_str()).bind(row.size as i64).fetch_all(&self.db.read).await?;
@@ -41,22 +52,12 @@ impl Registry {
             let record = self.record(name, position).await?;
             let entry = record.with_context(|| format!("the blob store has lost entry {position}"))?.entry;
             ensure!(entry == copy, "the database and the blob store differ at entry {position}");
-            match &mut log {
-                None => Log::start(entry.as_bytes()).map(|first| log = Some(first)),
-                Some(log) => log.append(entry.as_bytes()),
-            }
-            .with_context(|| format!("entry {position} is invalid"))?;
+            extend(&mut log, position, &entry)?;
         }
-        let log =
-            log.filter(|log| log.fingerprint() == row.fingerprint).context("the database has the wrong fingerprint")?;
-        ensure!(
-            row.mirrored_head.is_some() || self.keys.get(log.registry_key()).is_some(),
-            "its registry key is not here"
-        );
-        Ok(log)
+        log.filter(|log| log.fingerprint() == row.fingerprint).context("the database has the wrong fingerprint")
     }
 
-    async fn check_files(&self, log: &Log) -> Result<Vec<String>> {
+    pub async fn check_files(&self, log: &Log) -> Result<Vec<String>> {
         let (name, mut faults) = (log.namespace(), Vec::new());
         for release in releases(log).filter(|release| log.status(release) != Status::Revoked) {
             let archive = self.blobs.get(&blobs::release(name, release)).await?.context("its archive is lost");
@@ -72,17 +73,67 @@ impl Registry {
         Ok(faults)
     }
 
-    /// Gives the database the namespaces, entries and token revocations that only the blob store has.
-    pub async fn repair(&self) -> Result<()> {
+    /// Makes the database say what the blob store says. Gives a line for each log that it could not mend.
+    pub async fn repair(&self) -> Result<Vec<String>> {
+        let mut transaction = self.db.begin().await?;
+        removals::replay(&mut transaction, &self.blobs).await?;
+        audit::commit(transaction, audit::OPERATOR, None, "repair", "").await?;
+        let mut faults = Vec::new();
         for name in self.blobs.namespaces().await? {
-            self.adopt(&name).await?;
-            self.whole_log(&name).await?;
+            if let Err(fault) = self.mend(&name).await {
+                faults.push(format!("{name}: cannot repair it: {fault:#}"));
+            }
         }
-        for revoked in self.blobs.list("revoked").await? {
-            let id = revoked.location.filename().unwrap_or_default();
-            sqlx::query("DELETE FROM tokens WHERE id = $1").bind(id).execute(&self.db.write).await?;
+        Ok(faults)
+    }
+
+    /// Rewrites the rows that differ from the blob store, but only if its whole log is valid and is the same log.
+    async fn mend(&self, name: &Namespace) -> anyhow::Result<()> {
+        let row = self.namespace_row(name, Freshness::current()).await?;
+        let (mut log, mut records) = (None::<Log>, Vec::new());
+        while let Some(record) = self.record(name, records.len() as u64).await? {
+            let position = records.len() as u64;
+            if let Some(log) = &log {
+                // Clients may have seen the database's entry, so replacing a valid one could fork the log.
+                let rival = self.rival_entry(name, position, &record.entry).await?;
+                ensure!(
+                    rival.is_none_or(|rival| log.check(rival.as_bytes()).is_err()),
+                    "the database and the blob store each have a valid entry {position}; put the right one in the \
+                     blob store, or delete the row from `entries`"
+                );
+            }
+            extend(&mut log, position, &record.entry)?;
+            records.push(record);
         }
-        Ok(())
+        let same = log.is_some_and(|log| row.is_none_or(|row| row.fingerprint == log.fingerprint()));
+        ensure!(same, "the blob store has another log of that name, or has lost its start");
+        let sql = "UPDATE entries SET entry = $3, description = $4
+                   WHERE namespace = $1 AND position = $2 AND (entry <> $3 OR description <> $4)";
+        for (position, record) in (0_i64..).zip(records) {
+            let update =
+                sqlx::query(sql).bind(name.as_str()).bind(position).bind(record.entry).bind(record.description);
+            if update.execute(&self.db.write).await?.rows_affected() > 0 {
+                let detail = format!("entry {position}");
+                audit::commit(self.db.begin().await?, audit::OPERATOR, Some(name), "repair", &detail).await?;
+            }
+        }
+        Ok(self.take_in(name).await?)
+    }
+
+    /// What the database has at `position`, if that is text and is not `entry`.
+    async fn rival_entry(&self, name: &Namespace, position: u64, entry: &str) -> Result<Option<String>> {
+        let query =
+            sqlx::query_scalar("SELECT entry FROM entries WHERE namespace = $1 AND position = $2 AND entry <> $3");
+        match query.bind(name.as_str()).bind(position as i64).bind(entry).fetch_optional(&self.db.read).await {
+            Err(sqlx::Error::ColumnDecode { .. } | sqlx::Error::Decode(_)) => Ok(None),
+            rival => Ok(rival?),
+        }
+    }
+
+    /// Gives the database the namespace, and the entries, that only the blob store has.
+    pub async fn take_in(&self, name: &Namespace) -> Result<()> {
+        self.adopt(name).await?;
+        self.whole_log(name).await.map(drop)
     }
 
     /// Gives the number of archives removed.
@@ -121,6 +172,15 @@ impl Registry {
         self.recover(&hosted).await?;
         Ok(hosted.read().log.clone())
     }
+}
+
+fn extend(log: &mut Option<Log>, position: u64, entry: &str) -> anyhow::Result<()> {
+    let invalid = || format!("entry {position} is invalid");
+    match log {
+        Some(log) => log.append(entry.as_bytes()).with_context(invalid)?,
+        None => *log = Some(Log::start(entry.as_bytes()).with_context(invalid)?),
+    }
+    Ok(())
 }
 
 /// Checks that `archive` is the one that the log names, as a client would.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand};
 use toml_edit::{DocumentMut, Value};
 use tracing_subscriber::EnvFilter;
@@ -39,7 +39,7 @@ enum Command {
         #[command(flatten)]
         storage: Storage,
     },
-    /// Put a backup's database back, keeping every later log entry that the blob store has
+    /// Put a backup's database back, keeping every later log entry and removal that the blob store has
     Restore {
         folder: PathBuf,
         /// Replace a database that has namespaces
@@ -52,7 +52,7 @@ enum Command {
     Migrate(Storage),
     /// Compare the database, the logs and the archives; exit 1 if they differ
     Check {
-        /// First give the database what only the blob store has
+        /// First mend the database from the blob store
         #[arg(long)]
         repair: bool,
         #[command(flatten)]
@@ -76,7 +76,13 @@ enum Command {
     /// Write a new token for the user `admin` to admin.token
     AdminToken(Storage),
     /// Add a new registry key, for each namespace's owner to move to
-    RotateKey(Storage),
+    RotateKey {
+        /// Go on without the current key; no namespace can be read until its owner has moved it
+        #[arg(long)]
+        lost: bool,
+        #[command(flatten)]
+        storage: Storage,
+    },
 }
 
 pub fn run() -> anyhow::Result<ExitCode> {
@@ -101,7 +107,9 @@ impl Command {
             }
             Self::Restore { folder, force, storage } => {
                 backup::restore(&folder, &storage, force).await?;
-                println!("restored; users, members and visibility are as they were at the backup");
+                println!(
+                    "restored; access taken away since the backup stays away, and access given since must be given again"
+                );
             }
             Self::Migrate(storage) => {
                 backup::migrate(&storage).await?;
@@ -109,10 +117,8 @@ impl Command {
             }
             Self::Check { repair, storage } => {
                 let registry = Registry::existing(&storage).await?;
-                if repair {
-                    registry.repair().await?;
-                }
-                let faults = registry.check().await?;
+                let mut faults = if repair { registry.repair().await? } else { Vec::new() };
+                faults.extend(registry.check().await?);
                 if !faults.is_empty() {
                     faults.iter().for_each(|fault| println!("{fault}"));
                     return Ok(ExitCode::FAILURE);
@@ -124,14 +130,15 @@ impl Command {
                 println!("orphaned archives removed: {removed}");
             }
             Self::Mirror { upstream, storage } => {
-                println!("entries mirrored: {}", Registry::existing(&storage).await?.mirror(&upstream).await?);
+                let registry = Registry::open(&storage, Settings::default()).await?;
+                println!("entries mirrored: {}", registry.mirror(&upstream).await?);
             }
             Self::AdminToken(storage) => {
                 Registry::existing(&storage).await?.write_admin_token(&storage, true).await?;
                 println!("wrote {}", storage.data.join("admin.token").display());
             }
-            Self::RotateKey(storage) => {
-                let key = Keys::rotate(&storage, &storage.existing()?.open().await?.0).await?;
+            Self::RotateKey { lost, storage } => {
+                let key = Keys::rotate(&storage, &storage.existing()?.open().await?.0, lost).await?;
                 println!("the new key is {key}; restart every replica with {}", storage.key_path().display());
             }
         }
@@ -161,7 +168,12 @@ fn parse() -> anyhow::Result<Cli> {
 }
 
 fn read_file(path: &PathBuf, names: &[&str]) -> anyhow::Result<Vec<(String, String)>> {
-    let document: DocumentMut = std::fs::read_to_string(path)?.parse()?;
+    let text = std::fs::read_to_string(path)?;
+    // The parser's own report quotes the line, which may hold a password.
+    let document = text.parse::<DocumentMut>().map_err(|error| {
+        let before = text.bytes().take(error.span().map_or(0, |span| span.start));
+        anyhow!("line {} is not valid TOML: {}", before.filter(|byte| *byte == b'\n').count() + 1, error.message())
+    })?;
     let mut settings = Vec::new();
     for (key, item) in document.iter() {
         let name = key.replace('_', "-");

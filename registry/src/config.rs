@@ -60,7 +60,7 @@ pub struct Settings {
     /// Writes that one user may make on one replica; 0 is no limit
     #[arg(long, value_name = "COUNT", default_value_t = 60_000)]
     pub writes_per_minute: u32,
-    /// Failed sign-ins and other anonymous refusals from one address on one replica; 0 is no limit
+    /// Anonymous refusals from one address, or refused reads of one user, on one replica; 0 is no limit
     #[arg(long, value_name = "COUNT", default_value_t = 600)]
     pub failures_per_minute: u32,
     /// How long a request may take, its upload included
@@ -136,6 +136,15 @@ impl Storage {
         self.data.join("registry.db")
     }
 
+    pub(crate) fn sqlite_url(&self) -> anyhow::Result<String> {
+        let file = Url::from_file_path(std::path::absolute(self.sqlite_file())?);
+        Ok(format!("sqlite://{}?mode=rwc", file.ok().context("the data folder has no usable path")?.path()))
+    }
+
+    pub(crate) fn blob_folder(&self) -> PathBuf {
+        self.data.join("blobs")
+    }
+
     pub(crate) fn key_path(&self) -> PathBuf {
         self.key_file.clone().unwrap_or_else(|| self.data.join("registry.key"))
     }
@@ -173,13 +182,12 @@ impl Storage {
         }
         let url = match &self.database {
             Some(url) => url.expose_secret().to_owned(),
-            None => {
-                let file = Url::from_file_path(std::path::absolute(self.sqlite_file())?);
-                format!("sqlite://{}?mode=rwc", file.ok().context("the data folder has no usable path")?.path())
-            }
+            None => self.sqlite_url()?,
         };
-        let blobs = self.blobs.as_ref().map_or_else(|| Blobs::folder(&self.data.join("blobs")), Blobs::open)?;
-        Ok((Db::open(&url).await?, blobs))
+        let blobs = self.blobs.as_ref().map_or_else(|| Blobs::folder(&self.blob_folder()), Blobs::open)?;
+        let db = Db::open(&url).await?;
+        crate::pairing::check(&db, &blobs).await?;
+        Ok((db, blobs))
     }
 }
 

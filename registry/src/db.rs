@@ -56,6 +56,22 @@ impl Db {
     }
 }
 
+/// Whether SQLite finds the file at `url` corrupt, or no database at all.
+pub async fn is_damaged(url: &str) -> Result<bool> {
+    const CORRUPT: i32 = 11;
+    const NOT_A_DATABASE: i32 = 26;
+    sqlx::any::install_default_drivers();
+    let pool = AnyPoolOptions::new().max_connections(1).connect_lazy(url)?;
+    let sql = "SELECT 1 FROM pragma_integrity_check WHERE integrity_check <> 'ok'";
+    let fault = sqlx::query(sql).fetch_optional(&pool).await;
+    pool.close().await;
+    let code = |error: &sqlx::Error| Some(error.as_database_error()?.code()?.parse::<i32>().ok()? & 0xff);
+    match fault {
+        Err(error) if matches!(code(&error), Some(CORRUPT | NOT_A_DATABASE)) => Ok(true),
+        fault => Ok(fault?.is_some()),
+    }
+}
+
 /// Reads back a value that was stored as text.
 pub fn parse<T: FromStr<Err: Display>>(text: &str) -> Result<T> {
     text.parse().map_err(Error::internal)

@@ -53,7 +53,10 @@ impl Error {
 
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
-        Self::unavailable("database", error)
+        match error {
+            sqlx::Error::ColumnDecode { .. } | sqlx::Error::Decode(_) => Self::internal(error),
+            _ => Self::unavailable("database", error),
+        }
     }
 }
 

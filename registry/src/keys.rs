@@ -42,10 +42,16 @@ impl Keys {
         Ok(keys)
     }
 
-    /// Puts a new key first in the key file. It also replaces a key that was lost.
-    pub async fn rotate(storage: &Storage, db: &Db) -> anyhow::Result<PublicKey> {
+    /// Puts a new key first in the key file. Only if the current key is `lost` may the file lack it.
+    pub async fn rotate(storage: &Storage, db: &Db, lost: bool) -> anyhow::Result<PublicKey> {
         ensure!(storage.key.is_none(), "the key comes from the environment; put a new PEM key before it and restart");
         let mut keys = Self::read(storage)?.unwrap_or(Self(Vec::new()));
+        if let Some(key) = recorded(db).await?.filter(|key| !lost && keys.get(key).is_none()) {
+            bail!(
+                "the registry's key {key} is not in `{}`; give the replicas' --key-file, or --lost if no copy is left",
+                storage.key_path().display()
+            );
+        }
         keys.0.insert(0, PrivateKey::generate()?);
         let keys = keys.save(storage)?;
         keys.record(db).await?;

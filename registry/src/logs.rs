@@ -183,7 +183,10 @@ impl Registry {
         let mut transaction = self.db.begin().await?;
         let insert = query("INSERT INTO entries VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING");
         if insert.bind(&record.entry).bind(&record.description).execute(&mut *transaction).await?.rows_affected() == 0 {
-            return Ok(transaction.rollback().await?);
+            let same = query("SELECT 1 FROM entries WHERE namespace = $1 AND position = $2 AND entry = $3");
+            let same = same.bind(&record.entry).fetch_optional(&mut *transaction).await?.is_some();
+            transaction.rollback().await?;
+            return same.then_some(()).ok_or_else(|| damaged(name, position, "the database holds another there"));
         }
         query("UPDATE namespaces SET size = $2 + 1 WHERE name = $1 AND size <= $2").execute(&mut *transaction).await?;
         if let Some(prefix) = &record.prefix {

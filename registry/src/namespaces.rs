@@ -9,6 +9,7 @@ use crate::access::{Access, Caller};
 use crate::cache::Freshness;
 use crate::error::{Error, Result};
 use crate::logs::Record;
+use crate::removals::Setting;
 use crate::{Registry, audit, blobs, db, json, now};
 
 pub const MAX_POLICY_BYTES: u64 = 1 << 20;
@@ -69,7 +70,7 @@ impl Registry {
         if new.public {
             self.store_visibility(caller, name, true).await?;
         }
-        Ok(NamespaceInfo { name: name.clone(), fingerprint: log.fingerprint(), public: new.public })
+        Ok(NamespaceInfo { name: name.clone(), fingerprint: log.fingerprint(), public: new.public, size: log.size() })
     }
 
     /// Makes sure that the database knows of a log in the blob store. A namespace that it did not know is private.
@@ -92,6 +93,7 @@ impl Registry {
         let mut transaction = self.db.begin().await?;
         let update = sqlx::query("UPDATE namespaces SET public = $2 WHERE name = $1");
         update.bind(name.as_str()).bind(i64::from(public)).execute(&mut *transaction).await?;
+        Setting::Visibility { namespace: name.clone(), public }.record(&mut transaction, &self.blobs).await?;
         let detail = if public { "public" } else { "private" };
         audit::commit(transaction, &caller.actor(), Some(name), "set-visibility", detail).await?;
         self.namespace_row(name, Freshness::current()).await?;
@@ -151,7 +153,7 @@ impl Registry {
 
 impl Row {
     pub fn info(&self, name: Namespace) -> NamespaceInfo {
-        NamespaceInfo { name, fingerprint: self.fingerprint, public: self.public }
+        NamespaceInfo { name, fingerprint: self.fingerprint, public: self.public, size: self.size }
     }
 }
 

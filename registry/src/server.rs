@@ -176,9 +176,14 @@ impl App {
             _ => {
                 let caller = registry.authenticate(credentials.token(), Freshness::recent()).await.unwrap_or_default();
                 let mut actor = caller.actor();
-                if caller.token().is_err() {
-                    actor = format!("{actor} ({peer})");
-                    registry.failures.count(&actor)?;
+                match caller.token() {
+                    Ok(token) if method.is_safe() => registry.failures.count(token.subject.as_str())?,
+                    // A user's writes have a limit of their own.
+                    Ok(_) => {}
+                    Err(_) => {
+                        actor = format!("{actor} ({peer})");
+                        registry.failures.count(&actor)?;
+                    }
                 }
                 let namespace = path.strip_prefix("/v1/ns/").and_then(|rest| rest.split('/').next()?.parse().ok());
                 let request = format!("{method} {path}");

@@ -115,7 +115,7 @@ impl Registry {
             lifetime: Some(CI_LIFETIME),
         };
         let mut transaction = self.db.begin().await?;
-        let issued = insert_token(&mut transaction, subject, new).await?;
+        let issued = insert_token(&mut transaction, subject, new, None).await?;
         commit_token(transaction, &job, "sign-in", &issued.info).await?;
         Ok(issued)
     }
@@ -131,8 +131,8 @@ impl Registry {
         let lifetime = settings.session_hours * 3600;
 
         // A name stays with the identity that first used it, so nobody becomes another user by taking their name.
-        let sql = "INSERT INTO users VALUES ($1, $2, 0, 0)
-                   ON CONFLICT (subject) DO UPDATE SET identity = $2 WHERE users.identity = $2 AND users.disabled = 0";
+        let sql = "INSERT INTO users VALUES ($1, $2, 0, 0) ON CONFLICT (subject) DO UPDATE SET identity = $2
+                   WHERE users.identity IN ($2, '') AND users.disabled = 0 AND users.subject <> 'user:admin'";
         let query = |sql| sqlx::query(sql).bind(subject.as_str());
         let mut transaction = self.db.begin().await?;
         if query(sql).bind(claims["sub"].to_string()).execute(&mut *transaction).await?.rows_affected() == 0 {
@@ -144,7 +144,9 @@ impl Registry {
             insert.bind(now() as i64 + i64::from(lifetime)).execute(&mut *transaction).await?;
         }
         let new = NewToken { label: label.to_owned(), lifetime: Some(lifetime), ..NewToken::default() };
-        let issued = insert_token(&mut transaction, subject.clone(), new).await?;
+        let issued = insert_token(&mut transaction, subject.clone(), new, None).await?;
+        let mark = sqlx::query("UPDATE tokens SET sign_in = 1 WHERE id = $1").bind(issued.info.id.as_str());
+        mark.execute(&mut *transaction).await?;
         commit_token(transaction, subject.as_str(), "sign-in", &issued.info).await?;
         self.callers.clear();
         Ok(issued)

@@ -139,3 +139,38 @@ fn a_private_authority_is_trusted_only_when_it_is_named() {
     user.env.push(("SEALPACK_CA_FILE".into(), "ca.pem".into()));
     login(&user).ok().says("https://127.0.0.1");
 }
+
+#[test]
+fn setting_a_user_changes_only_what_is_given() {
+    let world = World::new();
+    let set = |flags: &str| {
+        let user = world.publisher.json(&format!("user set ada {flags}"))["users"][0].take();
+        (user["admin"] == true, user["disabled"] == true)
+    };
+    let steps = ["", "--disabled", "--admin", "", "--enabled", "--no-admin"].map(set);
+    assert_eq!(steps, [(false, false), (false, true), (true, true), (true, true), (true, false), (false, false)]);
+    world.publisher.run("user set adda --disabled").fails(2, "no such user");
+    assert!(!world.publisher.run("user list").ok().stdout.contains("adda"));
+}
+
+#[test]
+fn a_namespace_outlives_the_loss_of_the_registrys_key() {
+    let mut world = World::with_pdf();
+    let data = world.registry.data.path().to_owned();
+    std::fs::remove_file(data.join("registry.key")).unwrap();
+    let mut rotate = world.program(crate::world::binary("sealpack-registry"));
+    let said = rotate.args(["rotate-key", "--lost", "--data"]).arg(data).output().unwrap().stdout;
+    let said = String::from_utf8(said).unwrap();
+    let key = said.split([' ', ';']).find(|word| word.starts_with("ed25519:")).unwrap();
+    world.registry.restart(&[]);
+
+    let (command, trust) =
+        (format!("key registry {key} --namespace acme"), world.publisher.config().join("trust.toml"));
+    let other = format!("{}#{}", world.anchor.split_once('#').unwrap().0, "0".repeat(64));
+    world.publisher.write(&trust, world.read(".sealpack/trust.toml").replace(&world.anchor, &other));
+    world.publisher.run(&command).fails(3, "not the one that you know");
+    std::fs::remove_file(trust).unwrap();
+    world.publisher.run(&command).ok();
+    world.publish("forms", "1.0.0", "Fill in forms.");
+    world.run("install acme/forms --yes").ok();
+}

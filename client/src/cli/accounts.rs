@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use clap::{Args, Subcommand};
 use reqwest::Method;
 use sealpack_core::Namespace;
-use sealpack_core::wire::{self, IssuedToken, NewToken, Role, Subject, TokenInfo};
+use sealpack_core::wire::{self, IssuedToken, NewToken, Role, Subject, TokenInfo, UserChange};
 use serde_json::json;
 
 use super::output::{GOOD, Reply, Text, joined};
@@ -25,7 +25,7 @@ pub enum Token {
         /// Limit it to one role: reader, publisher, reviewer or owner
         #[arg(long)]
         role: Option<Role>,
-        /// How long it lasts
+        /// How long it lasts, at most as long as your own token, or 90 days if you signed in
         #[arg(long, value_name = "TIME", default_value = "90d")]
         expires: Age,
         /// Make it for another user, as an admin
@@ -50,15 +50,21 @@ pub enum Token {
 pub enum User {
     /// List the registry's users
     List(RegistryFlag),
-    /// Add a user, or set what one is
+    /// Add a user, or change what is given and leave the rest
     Set {
         name: Subject,
         /// With every right in the registry
         #[arg(long)]
         admin: bool,
+        /// Take those rights away
+        #[arg(long, conflicts_with = "admin")]
+        no_admin: bool,
         /// Stop the user's tokens and sign-ins
         #[arg(long)]
         disabled: bool,
+        /// Let them work again
+        #[arg(long, conflicts_with = "disabled")]
+        enabled: bool,
         #[command(flatten)]
         registry: RegistryFlag,
     },
@@ -115,8 +121,9 @@ impl Token {
                 let new = NewToken { label, subject: user, namespace, role, lifetime: Some(lifetime) };
                 let issued: IssuedToken = shell.registry(registry)?.post("v1/tokens", &new)?;
                 text.line(&issued.token);
-                Ok(Reply::new(&issued, text)
-                    .notes([format!("to end it early, run `sealpack token revoke {}`", issued.info.id)]))
+                let (expiry, id) = (expiry(&issued.info), &issued.info.id);
+                let note = format!("it lasts until {expiry}; to end it early, run `sealpack token revoke {id}`");
+                Ok(Reply::new(&issued, text).notes([note]))
             }
             Self::List(registry) => {
                 let tokens: Vec<TokenInfo> = shell.registry(registry)?.get("v1/tokens")?;
@@ -136,8 +143,11 @@ impl User {
     pub fn run(self, shell: &Shell) -> Result<Reply> {
         let users: Vec<wire::User> = match self {
             Self::List(registry) => shell.registry(registry)?.get("v1/users")?,
-            Self::Set { name, admin, disabled, registry } => {
-                vec![shell.registry(registry)?.put("v1/users", &wire::User { subject: name, admin, disabled })?]
+            Self::Set { name, admin, no_admin, disabled, enabled, registry } => {
+                let given = |on: bool, off: bool| (on || off).then_some(on);
+                let change =
+                    UserChange { subject: name, admin: given(admin, no_admin), disabled: given(disabled, enabled) };
+                vec![shell.registry(registry)?.put("v1/users", &change)?]
             }
         };
         let yes = |flag| if flag { "yes" } else { "no" }.to_owned();
@@ -189,14 +199,18 @@ impl RegistryAudit {
     }
 }
 
+fn expiry(token: &TokenInfo) -> String {
+    let time = token.expires.and_then(|time| jiff::Timestamp::from_second(time.try_into().ok()?).ok());
+    time.map_or("never".to_owned(), |time| time.to_string())
+}
+
 fn token_row(token: &TokenInfo) -> [String; 6] {
-    let expires = token.expires.and_then(|time| jiff::Timestamp::from_second(time.try_into().ok()?).ok());
     [
         token.id.clone(),
         token.subject.to_string(),
         token.namespace.as_ref().map_or("any", Namespace::as_str).to_owned(),
         token.role.map_or("any", Role::as_str).to_owned(),
-        expires.map_or("never".to_owned(), |time| time.to_string()),
+        expiry(token),
         token.label.clone(),
     ]
 }

@@ -207,7 +207,12 @@ impl Within {
     /// Enters one event in the log, and says so.
     pub fn enter(self, shell: &Shell, event: Event, done: &str, what: String) -> Result<Reply> {
         let registry = shell.registry(self.registry)?;
-        let changed = Governed::open(&registry, &self.namespace, self.key.key.as_deref())?.enter(event.clone())?;
+        let key = self.key.key.as_deref();
+        let mut namespace = match event {
+            Event::RegistryKey { .. } => Governed::open_without_head(&registry, &self.namespace, key)?,
+            _ => Governed::open(&registry, &self.namespace, key)?,
+        };
+        let changed = namespace.enter(event.clone())?;
         let text = if changed {
             Text::of(GOOD, done, what)
         } else {

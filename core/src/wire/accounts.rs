@@ -31,7 +31,16 @@ pub struct Member {
     pub roles: BTreeSet<Role>,
 }
 
-/// The body of `PUT /v1/users`. `GET` gives a list of them.
+/// The body of `PUT /v1/users`. What is left out stays as it is. A new user is added, unless this takes a right away.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct UserChange {
+    pub subject: Subject,
+    pub admin: Option<bool>,
+    pub disabled: Option<bool>,
+}
+
+/// `GET /v1/users` gives a list of these.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct User {
@@ -49,7 +58,7 @@ pub struct NewToken {
     pub subject: Option<Subject>,
     pub namespace: Option<Namespace>,
     pub role: Option<Role>,
-    /// Seconds; 90 days unless given.
+    /// Seconds; 90 days unless given. It ends no later than the token that made it, or after 90 days if a sign-in did.
     pub lifetime: Option<u32>,
 }
 

@@ -106,6 +106,8 @@ pub struct NamespaceInfo {
     pub name: Namespace,
     pub fingerprint: Digest,
     pub public: bool,
+    /// How many entries its log has. Unlike a head, this is not signed.
+    pub size: u64,
 }
 
 /// The answer to `POST /v1/ns/{ns}/releases`, whose body is a signed archive.

@@ -74,8 +74,8 @@ pub async fn users(registry: App, Who(caller): Who) -> Answer<Vec<User>> {
     registry.users(&caller).await.map(Json)
 }
 
-pub async fn set_user(registry: App, Who(caller): Who, Json(user): Json<User>) -> Answer<User> {
-    registry.set_user(&caller, user).await.map(Json)
+pub async fn set_user(registry: App, Who(caller): Who, Json(change): Json<UserChange>) -> Answer<User> {
+    registry.set_user(&caller, change).await.map(Json)
 }
 
 pub async fn tokens(registry: App, Who(caller): Who) -> Answer<Vec<TokenInfo>> {

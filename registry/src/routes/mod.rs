@@ -46,7 +46,7 @@ fn table() -> Vec<Route> {
         route(&post, "/auth/logout", auth::logout, "End the browser's session"),
         route(&get, "/v1/search", search, "Search the units that the caller may read").query::<Search>().gives::<SearchResults>(),
         route(&get, "/v1/users", users, "List users (admin)").gives::<Vec<User>>(),
-        route(&put, "/v1/users", set_user, "Add or change a user (admin)").takes::<User>().gives::<User>(),
+        route(&put, "/v1/users", set_user, "Add or change a user (admin)").takes::<UserChange>().gives::<User>(),
         route(&get, "/v1/tokens", tokens, "List one's own tokens, or as an admin everyone's").gives::<Vec<TokenInfo>>(),
         route(&post, "/v1/tokens", create_token, "Make a token").takes::<NewToken>().gives::<IssuedToken>(),
         route(&delete, "/v1/tokens/{id}", revoke_token, "Revoke a token").gives::<TokenInfo>(),

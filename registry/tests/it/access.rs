@@ -138,3 +138,25 @@ fn mutations_and_refusals_reach_the_audit_trail() {
     assert_eq!(admin.get(&format!("/v1/audit?after={}", rows[3]["id"])).data(), json!([rows[4]]));
     assert!(!admin.get("/v1/audit").text().contains(ada.token.as_ref().unwrap()));
 }
+
+#[test]
+fn a_token_makes_none_that_outlasts_it() {
+    let (_stores, admin) = acme();
+    let make =
+        |api: &Api, lifetime: u32| api.send("POST", "/v1/tokens", json!({ "label": "", "lifetime": lifetime })).data();
+    let parent = make(&admin, 3600);
+    let short = admin.with(parent["token"].as_str());
+    assert_eq!(make(&short, 1_000_000)["expires"], parent["expires"]);
+    assert!(make(&short, 60)["expires"].as_u64() < parent["expires"].as_u64());
+}
+
+#[test]
+fn an_outsiders_token_stays_out_of_a_namespaces_trail() {
+    let (_stores, admin) = acme();
+    let eve = admin.member("eve", None);
+    let before = admin.get("/v1/ns/acme/audit").data();
+    let id = eve.send("POST", "/v1/tokens", json!({ "label": "hello", "namespace": "acme" })).data()["id"].take();
+    eve.send("DELETE", &format!("/v1/tokens/{}", id.as_str().unwrap()), json!({})).data();
+    assert_eq!(admin.get("/v1/ns/acme/audit").data(), before);
+    assert!(admin.get("/v1/audit").text().contains("hello"));
+}

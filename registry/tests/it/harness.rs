@@ -79,6 +79,15 @@ impl Stores {
         text
     }
 
+    /// Replaces every `old` in a file with `new`, of its length.
+    pub fn damage(&self, file: &str, old: &str, new: &str) {
+        let mut bytes = std::fs::read(self.path(file)).unwrap();
+        let places: Vec<_> = (0..bytes.len()).filter(|at| bytes[*at..].starts_with(old.as_bytes())).collect();
+        assert!(!places.is_empty());
+        places.into_iter().for_each(|at| bytes[at..at + old.len()].copy_from_slice(new.as_bytes()));
+        std::fs::write(self.path(file), bytes).unwrap();
+    }
+
     pub fn serve(&self, flags: &[&str]) -> Replica {
         Replica::start(self.command(&["serve", "--listen", "127.0.0.1:0"]).args(flags), &self.path("data"))
     }
@@ -160,7 +169,7 @@ impl Api {
 
     /// Adds a user who has `role` in `acme`, and acts as them.
     pub fn member(&self, name: &str, role: Option<&str>) -> Self {
-        self.send("PUT", "/v1/users", json!({ "subject": name, "admin": false, "disabled": false })).data();
+        self.send("PUT", "/v1/users", json!({ "subject": name })).data();
         self.send("PUT", "/v1/ns/acme/members", json!({ "subject": name, "roles": Vec::from_iter(role) })).data();
         self.mint(json!({ "label": "test", "subject": name }))
     }

@@ -33,7 +33,6 @@ fn a_mirror_takes_nothing_that_the_anchor_does_not_vouch_for() {
     let pdf = skill("acme/pdf@1.0.0", "Fill forms.");
     upstream.publish(&pdf).data();
     let (stores, archive) = (Stores::new(), format!("archives/{}", pdf.digest().hex()));
-    let mirror = stores.serve(&[]);
     let write = |file: &str, bytes: Vec<u8>| {
         let path = stores.path("export/v1/ns/acme").join(file);
         fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, bytes)).unwrap();
@@ -49,6 +48,7 @@ fn a_mirror_takes_nothing_that_the_anchor_does_not_vouch_for() {
     };
     export();
     assert!(pull(2, &"0".repeat(64)).contains("not the one that the anchor names"));
+    let mirror = stores.serve(&[]);
     write("checkpoint", log.sign_head(&key(7), 0).into());
     assert!(pull(2, &log.fingerprint().hex()).contains("not signed"));
     assert_eq!(mirror.get("/v1/ns").data(), json!([]));

@@ -49,7 +49,10 @@ fn names_are_checked() {
         admin.create(name, false).fails("validation", "reserved");
     }
     let names = admin.get("/v1/ns").data();
-    assert_eq!(names, json!([{ "name": "acme", "fingerprint": admin.log("acme").fingerprint(), "public": false }]));
+    assert_eq!(
+        names,
+        json!([{ "name": "acme", "fingerprint": admin.log("acme").fingerprint(), "public": false, "size": 1 }])
+    );
 }
 
 #[test]

@@ -136,3 +136,47 @@ fn each_namespace_moves_to_a_new_registry_key_when_its_owner_says() {
     assert_ne!(json!(old), new);
     assert_eq!((json!(admin.log("acme").registry_key()), *admin.log("other").registry_key()), (new, old));
 }
+
+#[test]
+fn every_command_refuses_another_blob_store() {
+    let stores = Stores::local();
+    let admin = stores.serve(&[]);
+    admin.create("acme", false).data();
+    drop(admin);
+    stores.run(0, &["backup", "saved"]);
+    let commands = ["serve --listen=127.0.0.1:0", "check", "gc", "backup new", "restore saved --force", "rotate-key"];
+    for folder in ["empty", "saved/blobs"] {
+        let blobs = format!("--blobs=file://{}", stores.path(folder).display());
+        for command in commands {
+            let args: Vec<_> = command.split(' ').chain([blobs.as_str()]).collect();
+            assert!(stores.run(2, &args).contains("not the blob store"), "{command}");
+        }
+    }
+}
+
+#[test]
+fn an_entry_that_contradicts_the_database_is_not_acknowledged() {
+    let stores = Stores::local();
+    let (first, second) = (stores.serve(&[]), stores.serve(&[]));
+    first.create("acme", false).data();
+    // Held back until the other replica has taken the position, and the blob store has lost that entry.
+    let late = zip(&skill("acme/pdf@2.0.0", "Fill forms."));
+    let mut upload = crate::serving::start_upload(&second, late.len());
+    assert_eq!(crate::serving::status(&mut upload), "100");
+    first.publish(&skill("acme/pdf@1.0.0", "Fill forms.")).data();
+    std::fs::remove_file(stores.path("data/blobs/logs/acme/0000001")).unwrap();
+    std::io::Write::write_all(&mut upload, &late).unwrap();
+    assert_eq!(crate::serving::status(&mut upload), "500");
+    assert_eq!(second.log("acme").checkpoint(), first.log("acme").checkpoint());
+    assert!(stores.run(1, &["check", "--repair"]).contains("each have a valid entry 1"));
+}
+
+#[test]
+fn rotating_needs_the_current_key_unless_it_is_lost() {
+    let (stores, _admin) = acme();
+    assert!(stores.run(2, &["rotate-key", "--key-file=new.pem"]).contains("--lost"));
+    assert!(!stores.path("new.pem").exists());
+    stores.serve(&[]).log("acme");
+    stores.run(0, &["rotate-key", "--key-file=new.pem", "--lost"]);
+    stores.serve(&["--key-file=new.pem"]).get("/v1/registry").data();
+}

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::harness::*;
 
 /// Sends only the headers of a publish.
-fn start_upload(admin: &Api, length: usize) -> TcpStream {
+pub fn start_upload(admin: &Api, length: usize) -> TcpStream {
     let (mut stream, token) =
         (TcpStream::connect(&admin.url["http://".len()..]).unwrap(), admin.token.as_ref().unwrap());
     let headers =
@@ -17,7 +17,7 @@ fn start_upload(admin: &Api, length: usize) -> TcpStream {
     stream
 }
 
-fn status(stream: &mut TcpStream) -> String {
+pub fn status(stream: &mut TcpStream) -> String {
     let mut head = Vec::new();
     while !head.ends_with(b"\r\n\r\n") {
         head.push(0);
@@ -72,6 +72,7 @@ fn sizes_times_and_rates_are_limited_but_reads_are_not() {
     let admin = stores.serve(&["--writes-per-minute=2", "--failures-per-minute=2"]);
     assert!((0..5).any(|_| admin.send("PATCH", "/v1/ns/acme", json!({ "public": false })).status == 429));
     assert!((0..5).any(|_| admin.with(Some("wrong")).get("/v1/whoami").status == 429));
+    assert!((0..5).any(|_| admin.get("/v1/ns/missing").status == 429));
     (0..10).for_each(|_| _ = admin.get("/v1/ns/acme").data());
     assert!(admin.get("/metrics").text().contains("sealpack_requests_total{kind=\"write\",status=\"4xx\"} 1\n"));
     assert_eq!(admin.get("/readyz").status, 200);
@@ -100,6 +101,14 @@ fn a_flag_wins_over_the_environment_and_that_over_the_file() {
         fs::write(stores.path("registry.toml"), text).unwrap();
         assert!(stores.run(2, &["serve", "--config=registry.toml"]).contains(reason));
     }
+}
+
+#[test]
+fn a_mistake_in_the_file_is_placed_but_not_quoted() {
+    let stores = Stores::local();
+    fs::write(stores.path("registry.toml"), "timeout = 9\ndatabase = \"postgres://u:hunter2@127.0.0.1/x\n").unwrap();
+    let said = stores.run(2, &["check", "--config=registry.toml"]);
+    assert!(said.contains("line 2") && !said.contains("hunter2"), "{said}");
 }
 
 #[test]

@@ -172,3 +172,20 @@ fn a_browser_gets_a_session_that_other_sites_cannot_use() {
     assert_eq!(Answer::to(with_session("POST", "/auth/logout").header("origin", &browser.url)).status, 303);
     Answer::to(with_session("GET", "/v1/whoami")).fails("unauthorized", "needs a token");
 }
+
+#[test]
+fn a_user_whom_an_admin_added_is_bound_at_the_first_sign_in() {
+    let world = World::new();
+    world.admin.send("PUT", "/v1/users", json!({ "subject": "ada@example.com", "admin": true })).data();
+    assert_eq!(world.sign_in(json!({})).get("/v1/whoami").data()["admin"], true);
+    world.poll(&world.id_token(json!({ "sub": "2" }), 5)).fails("unauthorized", "another identity");
+}
+
+#[test]
+fn a_sign_in_makes_tokens_of_up_to_ninety_days() {
+    let world = World::new();
+    let token =
+        world.sign_in(json!({})).send("POST", "/v1/tokens", json!({ "label": "", "lifetime": u32::MAX })).data();
+    let left = token["expires"].as_u64().unwrap() - UNIX_EPOCH.elapsed().unwrap().as_secs();
+    assert_eq!(left.div_ceil(86_400), 90);
+}
