@@ -43,6 +43,9 @@ pub fn start(folder: &Path, template: &Template, description: Option<&str>) -> R
     let name = name_of(folder)?;
     let (kind, text) = match template {
         Template::Skill => (Kind::Skill, skill_text(&name, description)?),
+        Template::Server { url, .. } if !url.starts_with("https://") => {
+            return Err(Error::invalid("a remote server's address starts with https://"));
+        }
         Template::Server { prefix, url } => (Kind::Mcp, server_text(&format!("{prefix}/{name}"), url, description)),
     };
     let files: Files =

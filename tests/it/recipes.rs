@@ -48,6 +48,7 @@ fn a_job_passes_a_sound_project_and_fails_an_edited_or_revoked_one() {
         assert!(job.read("sbom.cdx.json").contains("skill:pdf"));
     }
     checkout(&[""], &|job| job.replace_in(".claude/skills/pdf/SKILL.md", "Fill", "Sell")).0.fails(1, "SKILL.md");
+    checkout(&[".sealpack"], &|_| ()).0.fails(1, "SKILL.md");
     world.publisher.run("revoke acme/pdf@1.0.0").ok();
     checkout(&[".sealpack"], &ignoring).0.fails(1, "revoked");
 }

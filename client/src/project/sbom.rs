@@ -124,7 +124,11 @@ fn exact_package<'a>(registry: &str, spec: &'a str) -> Option<(&'a str, &'a str,
     let (kind, (name, version)) = match registry {
         "npm" | "nuget" => (registry, spec.rsplit_once('@')?),
         "pypi" => (registry, spec.rsplit_once("==")?),
-        "oci" => ("docker", spec.split_once('@').or_else(|| spec.rsplit_once(':'))?),
+        "oci" => {
+            let (image, digest) = spec.split_once('@').map_or((spec, None), |(image, digest)| (image, Some(digest)));
+            let (name, tag) = image.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).unzip();
+            ("docker", (name.unwrap_or(image), digest.or(tag)?))
+        }
         _ => return None,
     };
     let known_as = if kind == "pypi" { name.to_lowercase().replace('_', "-") } else { name.to_owned() };

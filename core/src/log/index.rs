@@ -107,6 +107,11 @@ impl Log {
         release.required_reviews.min(self.required_reviews)
     }
 
+    /// Whether it ever had the reviews that it needs, counting those of keys that were revoked since.
+    pub fn was_reviewed(&self, release: &Release) -> bool {
+        self.reviews.get(&release.digest).map_or(0, |keys| keys.len()) >= self.reviews_needed(release) as usize
+    }
+
     /// The distinct keys whose reviews of `release` stand.
     pub fn reviewers(&self, release: &Release) -> impl Iterator<Item = &PublicKey> + use<'_> {
         self.reviews

@@ -138,6 +138,7 @@ fn a_release_resolves_once_enough_other_keys_have_reviewed_it() {
     assert_eq!(log.resolve(&pdf(), None).unwrap().version, version(2));
     enter(&mut log, Event::RevokeKey { role: KeyRole::Reviewer, key: key(4).public() }, None).unwrap();
     assert_eq!(status(&log, 2), Status::Unreviewed);
+    assert!(log.was_reviewed(log.release_by_digest(digest(2)).unwrap()));
 }
 
 #[test]

@@ -3,8 +3,8 @@
 //! Sealpack accepts whatever agents can start, which is more than the schema allows, and one invalid item can cost a
 //! client its whole page. So what is only descriptive is cut or dropped where it does not fit.
 
-use sealpack_core::Unit;
 use sealpack_core::unit::mcp;
+use sealpack_core::{Digest, Unit};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value, json};
 use url::Url;
@@ -27,9 +27,8 @@ pub fn served(unit: &Unit) -> Option<Served> {
     let items = |field: &str| written[field].as_array().into_iter().flatten();
     let (repository, meta) = (&written["repository"], &written["_meta"][PUBLISHER_META]);
     let icons = items("icons").filter_map(|icon| link(&icon["src"]).filter(|src| src.as_str().len() <= 255));
-    // A package that is no local process must say where it listens.
-    let is_whole =
-        |package: &&Value| package["transport"]["type"] == "stdio" || package["transport"]["url"].is_string();
+    // Only a local process has had its text checked for references to variables.
+    let is_checked = |package: &&Value| package["transport"]["type"] == "stdio";
     let mut document = json!({
         "$schema": SCHEMA,
         "name": server.name,
@@ -43,7 +42,7 @@ pub fn served(unit: &Unit) -> Option<Served> {
             json!({ "url": url, "source": source, "id": repository["id"].as_str(), "subfolder": repository["subfolder"].as_str() })
         }),
         "remotes": written["remotes"],
-        "packages": Value::from_iter(items("packages").filter(is_whole).cloned()),
+        "packages": Value::from_iter(items("packages").filter(is_checked).cloned()),
     });
     tidy(&mut document);
     if meta.is_object() {
@@ -73,7 +72,8 @@ fn says_nothing(key: &str, value: &Value) -> bool {
     match (key, value) {
         (_, Value::Null) => true,
         (_, Value::Array(items)) => items.is_empty(),
-        ("version" | "registryBaseUrl" | "fileSha256", Value::String(text)) => ["", "latest"].contains(&text.as_str()),
+        ("fileSha256", Value::String(text)) => Digest::from_hex(text).is_err(),
+        ("version" | "registryBaseUrl", Value::String(text)) => ["", "latest"].contains(&text.as_str()),
         ("format", Value::String(text)) => !["string", "number", "boolean", "filepath"].contains(&text.as_str()),
         _ => false,
     }

@@ -190,6 +190,11 @@ impl Registry {
         let facts = match self.facts(&shelf.namespace, release).await {
             // A mirror does not copy what was revoked before it came, and so has never listed it.
             Err(error) if !status.resolves() && error.category() == Category::Internal => return Ok(None),
+            // The list spans namespaces, so one damaged archive must not hide the others' servers.
+            Err(error) if error.category() == Category::Internal => {
+                tracing::error!(namespace = %shelf.namespace, digest = %release.digest, "a damaged server is not listed");
+                return Ok(None);
+            }
             facts => facts?,
         };
         let is_own =
@@ -261,7 +266,7 @@ impl Shelf {
                 is_latest: latest == Some(release.digest),
             }));
         }
-        items.retain(|item| item.status != Status::Unreviewed);
+        items.retain(|item| log.was_reviewed(&item.release));
         items.shrink_to_fit();
         let (namespace, updated) = (log.namespace().clone(), time(log.time()));
         Self { namespace, log_size: log.size(), updated, prefixes: BTreeSet::new(), items }

@@ -254,3 +254,14 @@ fn the_ados_feed_names_revoked_plugins_and_keys() {
     admin.propose(json!({ "revoke-key": { "role": "publisher", "key": key(1).public() } }), None).data();
     assert_eq!(feed(), json!([["key-1"], ["com.acme.fence@1.0.0", "com.acme.fence@2.0.0"]]));
 }
+
+#[test]
+fn what_was_never_checked_is_not_served() {
+    let (_stores, admin) = acme();
+    let package = |transport| json!({ "registryType": "npm", "identifier": "a", "version": "1.0.0", "fileSha256": "zz", "transport": transport });
+    let remote = json!({ "type": "sse", "url": "https://a.example.com/${HOME}" });
+    let unit = server("acme/db@1.0.0", json!({ "packages": [package(remote), package(json!({ "type": "stdio" }))] }));
+    Answer::to(admin.request("POST", "/v1/ns/acme/releases").body(archive::write(unit.files()).unwrap())).data();
+    let served = get(&admin, "/v0.1/servers/com.acme%2Fdb/versions/latest").to_string();
+    assert!(served.contains("stdio") && !served.contains("HOME") && !served.contains("zz"), "{served}");
+}
