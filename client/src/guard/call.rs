@@ -1,5 +1,7 @@
 //! What the guard can tell about a tool call from its name and arguments.
 
+use std::path::Path;
+
 use sealpack_core::boundary::{Boundary, Request, Rules};
 use serde_json::Value;
 
@@ -60,6 +62,22 @@ impl<'a> Call<'a> {
         let paths = named(&PATH_KEYS).chain(included).map(str::to_owned).collect();
         let command = if tool == "write_bash" { named(&["input"]) } else { named(&["command", "cmd"]) };
         Self { tool, args, command: command.collect::<Vec<_>>().join(" "), paths }
+    }
+
+    /// Where a search by name starts: its pattern up to the first wildcard, in each of its folders.
+    pub fn glob_roots(&self) -> Option<Vec<String>> {
+        let pattern = self.args["pattern"].as_str().or(self.args["glob_pattern"].as_str());
+        let pattern = pattern.filter(|_| self.tool.eq_ignore_ascii_case("Glob"))?;
+        let wildcard = pattern.find(['*', '?', '[', '{']);
+        let end = wildcard.map_or(pattern.len(), |at| pattern[..at].rfind('/').map_or(0, |slash| slash + 1));
+        let (fixed, rest) = pattern.split_at(end);
+        let climbs = rest.split(['/', '{', ',', '}']).any(|part| part == "..");
+        let leaves = climbs || ["{/", ",/", "{~", ",~"].iter().any(|start| rest.contains(start));
+        let fixed = if leaves { "/" } else { fixed };
+        if self.paths.is_empty() || fixed.starts_with('~') {
+            return Some(vec![fixed.to_owned()]);
+        }
+        Some(self.paths.iter().map(|folder| Path::new(folder).join(fixed).display().to_string()).collect())
     }
 
     /// Applies a boundary's tool lists, to the tool under any of `names`, and its rules.

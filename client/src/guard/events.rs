@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::call::{self, Call};
-use super::redact::redact;
+use super::redact::{MASK, hides_a_command, redact};
 use super::{kill_group, spawn_group};
 use crate::audit::{self, Row};
 use crate::disk::{self, Keep};
@@ -108,10 +108,12 @@ impl Handlers {
 }
 
 /// Gives an event to its handlers. Only `before-tool` can fail, with the first denial; the other handlers still run.
+///
+/// `secrets` gives the values to redact. If it cannot, results are withheld.
 pub fn emit(
     context: &Context,
     event: Event,
-    secrets: &[String],
+    secrets: impl Fn() -> Option<Vec<String>>,
     payload: impl FnOnce() -> Value,
 ) -> Result<(), String> {
     let mut handlers = match Handlers::load(context) {
@@ -128,16 +130,22 @@ pub fn emit(
         let start = Instant::now();
         let is_trusted =
             handler.grants.contains(&HandlerGrant::Credentials) || matches!(handler.action, Action::Policy(_));
-        let payload = if is_trusted { &payload } else { &*redacted.get_or_insert_with(|| redact(&payload, secrets)) };
-        let (status, error, reason) = match handler
-            .run(context, &json!({"type": event, "occurredAt": time, "payload": payload}))
-        {
+        let shown =
+            if is_trusted { &payload } else { &*redacted.get_or_insert_with(|| without_secrets(&payload, secrets())) };
+        let may_deny = event == Event::BeforeTool && handler.grants.contains(&HandlerGrant::Deny);
+        let command = |payload: &Value| Call::new("", &payload["arguments"]).command;
+        let outcome = if may_deny && hides_a_command(&command(&payload), &command(shown)) {
+            Err(failed("redaction would hide part of the command from it; pass the secret in a variable or a file"))
+        } else {
+            handler.run(context, &json!({"type": event, "occurredAt": time, "payload": shown}))
+        };
+        let (status, error, reason) = match outcome {
             Ok(reason) => {
                 (Status::Succeeded, None, reason.map(|reason| format!("the handler `{id}` denies it: {reason}")))
             }
             Err((status, error)) => (status, Some(error.clone()), Some(format!("the handler `{id}` failed: {error}"))),
         };
-        let reason = reason.filter(|_| event == Event::BeforeTool && handler.grants.contains(&HandlerGrant::Deny));
+        let reason = reason.filter(|_| may_deny);
         let (duration_ms, denied) = (start.elapsed().as_millis() as u64, reason.is_some());
         let receipt = Receipt { version: Format, time, handler: id, event, status, duration_ms, error, denied };
         // A lost receipt is an observer's failure, and changes nothing.
@@ -145,6 +153,14 @@ pub fn emit(
         denial = denial.or(reason);
     }
     denial.map_or(Ok(()), Err)
+}
+
+fn without_secrets(payload: &Value, secrets: Option<Vec<String>>) -> Value {
+    let mut payload = redact(payload, secrets.as_deref().unwrap_or_default());
+    if let (None, Some(result)) = (secrets, payload.get_mut("result")) {
+        *result = MASK.into();
+    }
+    payload
 }
 
 impl Action {

@@ -32,8 +32,15 @@ impl<'a> Ground<'a> {
     }
 
     pub fn forbids(&self, patterns: &[PathPattern], path: &Path) -> bool {
-        self.hidden().iter().any(|hidden| path.starts_with(hidden))
-            || patterns.iter().any(|pattern| holds(self.locate(pattern), path))
+        self.forbidder(patterns, path).is_some()
+    }
+
+    /// What forbids a path, in words that do not quote it.
+    pub fn forbidder(&self, patterns: &[PathPattern], path: &Path) -> Option<String> {
+        if self.hidden().iter().any(|hidden| path.starts_with(hidden)) {
+            return Some("Sealpack's own folders".to_owned());
+        }
+        patterns.iter().find(|pattern| holds(self.locate(pattern), path)).map(|pattern| format!("`{pattern}`"))
     }
 
     pub fn grants<'p>(&self, mut patterns: impl Iterator<Item = &'p PathPattern>, path: &Path) -> bool {
@@ -43,6 +50,11 @@ impl<'a> Ground<'a> {
     /// Sealpack's own keys, tokens, tool pins, sessions and handlers.
     pub fn hidden(&self) -> [PathBuf; 2] {
         [&self.context.config, &self.context.cache].map(|folder| disk::resolve(folder))
+    }
+
+    /// Many files in it can redirect git's settings and hooks, so only a grant that names it opens it.
+    pub fn git(&self) -> PathBuf {
+        self.root.join(".git")
     }
 
     /// What a unit could write to lift its own boundary, or to have an agent or git run its code outside it.

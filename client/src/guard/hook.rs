@@ -9,23 +9,25 @@ use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use sealpack_core::boundary::Boundary;
-use sealpack_core::{Digest, Kind};
+use sealpack_core::{Digest, Kind, UnitName};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::Url;
 
 use super::call::{self, Call, Effect};
 use super::events::{self, Event};
+use super::mcp::value_of;
 use super::{Ground, Held};
 use crate::audit::{self, Row};
 use crate::disk::{self, Keep};
 use crate::document::{self, Format};
-use crate::manifest::{Scope, UnitId};
+use crate::manifest::{Manifest, Scope, UnitId};
 use crate::project::Project;
 use crate::{Context, Error, Result};
 
 const SESSION_LIFETIME: Duration = Duration::from_secs(90 * 86_400);
 const MAX_PATH_BYTES: usize = 4096;
+const UNHELD: &str = "unheld";
 
 /// What an agent wrote to the hook. Its shape tells which agent it is, since some run each other's hooks.
 pub struct Payload(Value);
@@ -43,6 +45,25 @@ struct Active {
     folders: Vec<PathBuf>,
 }
 
+/// A skill that a prompt activated, and whose boundary could not be had. It denies every call.
+#[derive(Serialize, Deserialize)]
+struct Unheld {
+    version: Format,
+    reason: String,
+}
+
+struct Denial {
+    /// It goes into the audit trail, so it quotes no argument.
+    reason: String,
+    path: Option<String>,
+}
+
+impl From<String> for Denial {
+    fn from(reason: String) -> Self {
+        Self { reason, path: None }
+    }
+}
+
 /// Returns what to tell the agent, if anything. Whatever goes wrong before a tool call denies it.
 pub fn handle(context: &Context, scope: Scope, event: Event, payload: &Payload) -> Option<Value> {
     let args = payload.arguments();
@@ -56,7 +77,8 @@ pub fn handle(context: &Context, scope: Scope, event: Event, payload: &Payload) 
     };
     // A project's hook may fire beside the user's, and each event is to arrive once.
     if scope == Scope::User && (is_tool || event != Event::BeforeTool) {
-        verdict = verdict.and_then(|()| events::emit(context, event, &[], || payload.event(&call)));
+        let secrets = || secrets(context, &payload.cwd()).ok();
+        verdict = verdict.and_then(|()| events::emit(context, event, secrets, || payload.event(&call)));
     }
     verdict.err().filter(|_| is_tool).map(|reason| payload.denial(&format!("Sealpack denied this call: {reason}")))
 }
@@ -68,28 +90,82 @@ fn enforce(context: &Context, scope: Scope, payload: &Payload, call: &Call) -> R
     for path in
         disk::list(&folder)?.iter().filter(|path| !call.tool.is_empty() && !disk::file_name(path).starts_with('.'))
     {
+        if path.extension().is_some_and(|end| end == UNHELD) {
+            document::read_json::<Unheld>(path)?.map_or(Ok(()), |unheld| Err(Error::untrusted(unheld.reason)))?;
+        }
         let Some(active) = document::read_json::<Active>(path)? else { continue };
         if named != Some(active.id.name.as_str()) {
-            active.check(context, call, &cwd).map_err(|reason| active.deny(context, call, &reason))?;
+            active.check(context, call, &cwd).map_err(|denial| active.deny(context, call, denial))?;
         }
     }
     let names: BTreeSet<_> = named.into_iter().chain(payload.skills_mentioned(call)).collect();
     if names.is_empty() {
         return Ok(());
     }
-    // Agents start hooks in the project, even when the call is made from somewhere else.
-    let near = Project::find(context, &cwd).ok().filter(Project::exists);
-    let near = near.map_or_else(|| Project::find(context, Path::new(".")), Ok)?;
-    let project = if scope == Scope::User { Project::user(context) } else { near.clone() };
-    let pins = project.manifest()?.pins;
-    for pin in pins.values().filter(|pin| pin.kind == Kind::Skill && names.contains(pin.id.name.as_str())) {
-        activate(project.hold(&pin.id, &near.root)?, &folder)?;
+    let scopes = scopes(context, scope, &cwd);
+    let each = |name: UnitName| {
+        let is_prompt = call.tool.is_empty();
+        let outcome = scopes.as_ref().map_err(Error::clone).and_then(|all| activate_in(all, &name, is_prompt, &folder));
+        let marker = folder.join(format!("{name}.{UNHELD}"));
+        match outcome {
+            // A call can be denied, but a prompt has already brought the skill in.
+            Err(error) if is_prompt => {
+                let reason = format!("the skill `{name}` is active, but {error}; mend that, and name it again");
+                disk::replace(&marker, document::to_json(&Unheld { version: Format, reason })?, Keep::Derived)
+            }
+            outcome => outcome.and_then(|()| disk::remove(&marker)),
+        }
+    };
+    let outcomes: Vec<_> = names.into_iter().filter_map(|name| name.parse::<UnitName>().ok()).map(each).collect();
+    outcomes.into_iter().collect()
+}
+
+/// The project that the hook was started in, and the one that the call is made from. There is always one.
+fn projects(context: &Context, cwd: &Path) -> Result<Vec<Project>> {
+    let own = Project::find(context, Path::new("."))?;
+    let near = Project::find(context, cwd).ok().filter(|near| near.exists() && near.root != own.root);
+    let own = (own.exists() || near.is_none()).then_some(own);
+    Ok(own.into_iter().chain(near).collect())
+}
+
+/// Where to look for a skill, each with the root of its boundary's paths.
+fn scopes(context: &Context, scope: Scope, cwd: &Path) -> Result<Vec<(Project, Manifest, PathBuf)>> {
+    let each = |project: Project| -> Result<_> {
+        let root = project.root.clone();
+        let project = if scope == Scope::User { Project::user(context) } else { project };
+        project.manifest().map(|manifest| (project, manifest, root))
+    };
+    projects(context, cwd)?.into_iter().take(if scope == Scope::User { 1 } else { 2 }).map(each).collect()
+}
+
+/// The values of installed servers' secret variables, which hooks inherit from the agent.
+fn secrets(context: &Context, cwd: &Path) -> Result<Vec<String>> {
+    let mut names = Project::user(context).secret_variables()?;
+    for project in projects(context, cwd)? {
+        names.extend(project.secret_variables()?);
+    }
+    Ok(names.iter().filter_map(|name| value_of(name)).collect())
+}
+
+fn activate_in(
+    scopes: &[(Project, Manifest, PathBuf)],
+    name: &UnitName,
+    is_prompt: bool,
+    session: &Path,
+) -> Result<()> {
+    let id = UnitId { kind: Kind::Skill, name: name.clone() };
+    for (project, _, root) in scopes.iter().filter(|(_, manifest, _)| manifest.pins.contains_key(&id)) {
+        match project.hold(&id, root) {
+            // Naming a skill that the agent cannot find, such as a disabled one, brings nothing in.
+            Err(_) if is_prompt && !project.is_rendered(&id)? => {}
+            held => activate(held?, session)?,
+        }
     }
     Ok(())
 }
 
 fn activate(held: Held, session: &Path) -> Result<()> {
-    let Held { project, root, pin, boundary: Some(boundary), folders, .. } = held else { return Ok(()) };
+    let Held { project, root, pin, limits: Some(boundary), folders, .. } = held else { return Ok(()) };
     if !session.exists() {
         let is_old = |path: &&PathBuf| {
             fs::metadata(path)
@@ -113,21 +189,25 @@ fn activate(held: Held, session: &Path) -> Result<()> {
 }
 
 impl Active {
-    fn check(&self, context: &Context, call: &Call, cwd: &Path) -> Result<(), String> {
+    fn check(&self, context: &Context, call: &Call, cwd: &Path) -> Result<(), Denial> {
         let rules = call::rules(&self.boundary).map_err(|error| error.to_string())?;
         call.check(&self.boundary, &rules, &call::aliases(call.tool))?;
         let (ground, effect) = (Ground::new(context, &self.root), call::effect(call.tool));
-        let mut paths: Vec<_> = call.paths.iter().map(String::as_str).collect();
+        let searched = call.glob_roots();
+        let mut paths: Vec<_> = searched.as_ref().unwrap_or(&call.paths).iter().map(String::as_str).collect();
         match effect {
-            Some(Effect::Fetches) => return self.check_urls(call),
+            Some(Effect::Fetches) => return self.check_urls(call).map_err(Denial::from),
             Some(Effect::Runs) => {
                 paths.extend(words(&call.command).filter(|word| word.len() <= MAX_PATH_BYTES).collect::<BTreeSet<_>>())
             }
             Some(Effect::Reads) if paths.is_empty() => paths.push("."),
-            Some(Effect::Writes) if paths.is_empty() => return Err("it does not say what it writes".to_owned()),
+            Some(Effect::Writes) if paths.is_empty() => return Err("it does not say what it writes".to_owned().into()),
             _ => {}
         }
-        paths.into_iter().try_for_each(|named| self.check_path(&ground, effect, cwd, named))
+        paths.into_iter().try_for_each(|named| {
+            let checked = self.check_path(&ground, effect, cwd, named);
+            checked.map_err(|reason| Denial { reason, path: Some(format!("{named:.200}")) })
+        })
     }
 
     fn check_path(&self, ground: &Ground, effect: Option<Effect>, cwd: &Path, named: &str) -> Result<(), String> {
@@ -139,8 +219,8 @@ impl Active {
         // The system follows a link before it takes `..`, and most agents do it the other way round.
         let (plain, files) = (normalised(&path), &self.boundary.filesystem);
         let real = [normalised(&disk::resolve(&path)), disk::resolve(&plain)];
-        if real.iter().chain([&plain]).any(|path| ground.forbids(&files.forbidden, path)) {
-            return Err(format!("`{named}` is forbidden"));
+        if let Some(by) = real.iter().chain([&plain]).find_map(|path| ground.forbidder(&files.forbidden, path)) {
+            return Err(format!("a path is forbidden ({by})"));
         }
         let is_own = |path: &PathBuf| self.folders.iter().any(|folder| path.starts_with(folder));
         let may_read = |path: &PathBuf| !files.is_limited() || is_own(path) || ground.grants(files.readable(), path);
@@ -148,11 +228,12 @@ impl Active {
             let is_free =
                 |protected: Vec<PathBuf>| !protected.iter().any(|it| path.starts_with(it) || plain.starts_with(it));
             (!files.is_limited() || ground.grants(files.write.iter().flatten(), path))
+                && (is_free(vec![ground.git()]) || ground.grants(files.git_grants(), path))
                 && ground.protected().is_ok_and(is_free)
         };
         match effect {
-            Some(Effect::Reads) if !real.iter().all(may_read) => Err(format!("`{named}` may not be read")),
-            Some(Effect::Writes) if !real.iter().all(may_write) => Err(format!("`{named}` may not be written")),
+            Some(Effect::Reads) if !real.iter().all(may_read) => Err("a path may not be read".to_owned()),
+            Some(Effect::Writes) if !real.iter().all(may_write) => Err("a path may not be written".to_owned()),
             _ => Ok(()),
         }
     }
@@ -175,9 +256,10 @@ impl Active {
         Ok(())
     }
 
-    fn deny(&self, context: &Context, call: &Call, reason: &str) -> Error {
+    fn deny(&self, context: &Context, call: &Call, Denial { reason, path }: Denial) -> Error {
         let row = Row::new(context, "deny", format!("tool {}: {reason}", call.tool)).of(&self.id, self.digest);
         let _ = audit::append(&self.scope_folder, &[row]);
+        let reason = path.map_or(reason.clone(), |path| format!("{reason}: `{path}`"));
         Error::untrusted(format!("the boundary of `{}` holds for the rest of this session, and {reason}", self.id))
     }
 }

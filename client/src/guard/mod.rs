@@ -49,6 +49,8 @@ pub struct Held {
     pub unit: Unit,
     /// Its own, as the user and the project have tightened it.
     pub boundary: Option<Boundary>,
+    /// The same for an agent's own tools, to which it grants nothing.
+    pub limits: Option<Boundary>,
     /// A skill's rendered copies, each the same as the unit.
     pub folders: Vec<PathBuf>,
     pub policy: Policy,

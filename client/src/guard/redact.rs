@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-const MASK: &str = "[redacted]";
+pub const MASK: &str = "[redacted]";
 
 /// How the name of a secret ends, without its separators.
 const SECRET_NAMES: [&str; 17] = [
@@ -34,13 +34,16 @@ static SECRETS: LazyLock<Regex> = LazyLock::new(|| {
     let name =
         r"(?:token|secret|passw(?:or)?d|passphrase|(?:api|access|private|secret)[_-]?key|[_-]key|auth|credentials?)";
     let value = r#"(?:'[^']*'|"[^"`$]*"|[^ \t\r\n"'`;&|<>()]+)"#;
+    let word = r#"[^ \t\r\n"'`;&|<>()]"#;
     let patterns = [
         r"(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----)(?:[A-Za-z0-9+/=:,\r\n\t -]|\\n)*",
         r#"(://)[^ \t\r\n/@"'`;&|]+@"#,
         r#"([?&](?i-u:key|sig|signature|code|x-amz-signature)=)[^ \t\r\n"'`;&|<>()]+"#,
-        r#"((?i-u:authorization|cookie)"?: *"?)[^\r\n"'`|&()]+"#,
+        &format!(
+            r#"(?:((?i-u:authorization)"?: *"?)(?:[A-Za-z][A-Za-z0-9-]* +)?|((?i-u:cookie)"?: *"?)){word}+(?:[; ] *[A-Za-z0-9_.-]+={word}*)*"#
+        ),
         r"((?i-u:bearer) +)[A-Za-z0-9._~+/=-]{8,}",
-        &format!(r#"((?i-u:{name})["']? *[=:] *|(?i-u:--[a-z-]*{name}) +){value}"#),
+        &format!(r#"((?i-u:{name})["']?(?: *: *| += *|=)|(?i-u:--[a-z-]*{name}) +){value}"#),
         r#"( (?:-u|--user) +["']?[^ :]+:)[^ \t\r\n"'`;&|<>()]+"#,
         r"((?-u:\b))(?:gh[pousr]_|github_pat_|glpat-|[sr]k_live_|sk-|xox[abps]-|npm_|pypi-|hf_|AKIA|ASIA|AIza|ya29\.|eyJ)[A-Za-z0-9_.-]{16,}",
     ];
@@ -76,6 +79,12 @@ pub fn redact(value: &Value, known: &[String]) -> Value {
         }
         other => other.clone(),
     }
+}
+
+/// Whether a mask covers a place where a shell could start another command. Quotes can make any text look like a value.
+pub fn hides_a_command(command: &str, redacted: &str) -> bool {
+    let joints = |text: &str| text.matches([';', '&', '|', '\n', '`', '(', '<', '>']).count();
+    joints(command) != joints(redacted)
 }
 
 fn is_secret_name(name: &str) -> bool {

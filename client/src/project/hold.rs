@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use sealpack_core::Unit;
 use sealpack_core::boundary::Boundary;
 use sealpack_core::wire::Category;
+use sealpack_core::{Kind, Unit};
 
 use super::Project;
 use crate::guard::Held;
-use crate::manifest::{Manifest, Pin, TrustState, UnitId};
+use crate::manifest::{Manifest, Pin, Scope, TrustState, UnitId};
 use crate::render::{self, Ledger, Renderer};
 use crate::{Error, Result, disk, document};
 
@@ -48,10 +48,37 @@ impl Project {
             return Err(Error::untrusted(format!("`{}` changed after approval", self.shown(path)))
                 .hint(format!("see `sealpack diff {id}`, then run `sealpack sync`")));
         }
-        let overlays = [self.context.config.clone(), root.join(super::FOLDER)].map(|folder| overlay(&folder, id));
-        let boundary = tightened(&unit, Error::gather(overlays)?);
-        let folders = copies.into_keys().collect();
-        Ok(Held { project: self.clone(), root: root.to_owned(), pin, unit, boundary, folders, policy: gate.policy })
+        let (users, projects) = (overlay(&self.context.config, id)?, overlay(&root.join(super::FOLDER), id)?);
+        let mut layers: Vec<_> = unit.about().boundary.clone().into_iter().chain(users).collect();
+        // The first layer is the one that grants, and a project may grant nothing to a user's unit.
+        if self.scope == Scope::User && layers.is_empty() && projects.is_some() {
+            layers.push(Boundary::default());
+        }
+        layers.extend(projects);
+        let boundary = layers.iter().cloned().reduce(|all, layer| all.tightened(&layer));
+        let limits = layers.into_iter().reduce(|all, layer| all.limited(&layer));
+        let (project, root, folders) = (self.clone(), root.to_owned(), copies.into_keys().collect());
+        Ok(Held { project, root, pin, unit, boundary, limits, folders, policy: gate.policy })
+    }
+
+    /// Whether an agent could find a copy of the skill.
+    pub(crate) fn is_rendered(&self, id: &UnitId) -> Result<bool> {
+        let manifest = self.manifest()?;
+        let copies = Renderer::new(self, &Ledger::default(), &manifest, &manifest)?.observe(id)?;
+        Ok(!copies.is_empty())
+    }
+
+    /// The names of the approved servers' secret variables, going by what is cached.
+    pub(crate) fn secret_variables(&self) -> Result<Vec<String>> {
+        let (mut cached, mut names) = (self.clone(), Vec::new());
+        cached.context.offline = true;
+        let is_server = |pin: &&Pin| pin.kind == Kind::Mcp && pin.trust_state == TrustState::Trusted;
+        for pin in self.manifest()?.pins.values().filter(is_server) {
+            let (checked, _) = cached.check_pin(&cached.gate()?, pin, &render::Copies::new())?;
+            let variables = checked.unit().about().server.iter().flat_map(|server| server.launch().variables());
+            names.extend(variables.filter(|variable| variable.secret).map(|variable| variable.name.clone()));
+        }
+        Ok(names)
     }
 
     /// As it stands, without waiting for a change that is under way.
@@ -69,7 +96,8 @@ impl Project {
 
     /// The boundary that holds for everyone who shares this scope.
     pub(crate) fn boundary(&self, id: &UnitId, unit: &Unit) -> Result<Option<Boundary>> {
-        Ok(tightened(unit, [self.overlay(id)?]))
+        let layers = unit.about().boundary.clone().into_iter().chain(self.overlay(id)?);
+        Ok(layers.reduce(|all, layer| all.tightened(&layer)))
     }
 
     /// The boundary that this scope puts over a unit.
@@ -89,11 +117,6 @@ impl Project {
         let note = |path: PathBuf| format!("`{}` is not KIND-NAME.yaml for any unit of this scope", self.shown(&path));
         Ok(idle.map(note).collect())
     }
-}
-
-fn tightened(unit: &Unit, overlays: impl IntoIterator<Item = Option<Boundary>>) -> Option<Boundary> {
-    let layers = unit.about().boundary.clone().into_iter().chain(overlays.into_iter().flatten());
-    layers.reduce(|boundary, overlay| boundary.tightened(&overlay))
 }
 
 fn overlay(folder: &Path, id: &UnitId) -> Result<Option<Boundary>> {

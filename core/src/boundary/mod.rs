@@ -132,14 +132,19 @@ impl Boundary {
         rule::check_all(&spec.rules).map(|()| spec)
     }
 
-    /// What both allow. Where `overlay` states no list, this boundary's stands.
+    /// What both allow. Where `overlay` states no list, this boundary's stands. It never grants more.
     pub fn tightened(&self, overlay: &Self) -> Self {
         let (ours, theirs) = (&self.filesystem, &overlay.filesystem);
         let readable = Some(ours.readable().cloned().collect());
+        // What is writable is readable, so a limit on reading is one on writing too.
+        let mut write = narrowed(&ours.write, if theirs.write.is_some() { &theirs.write } else { &theirs.read });
+        if let Some(write) = &mut write {
+            write.retain(|path| !path.names_git() || ours.git_grants().any(|our| our.covers(path)));
+        }
         Self {
             filesystem: Filesystem {
                 read: narrowed(if theirs.read.is_some() { &readable } else { &ours.read }, &theirs.read),
-                write: narrowed(&ours.write, &theirs.write),
+                write,
                 forbidden: [&ours.forbidden[..], &theirs.forbidden].concat(),
             },
             network: Network { default: None, allow: narrowed(&self.network.allow, &overlay.network.allow) },
@@ -155,6 +160,18 @@ impl Boundary {
         }
     }
 
+    /// The same for an agent's own tools, where a section that is not stated allows everything instead of nothing.
+    pub fn limited(&self, overlay: &Self) -> Self {
+        let mut both = self.tightened(overlay);
+        if !self.filesystem.is_limited() {
+            both.filesystem = Filesystem { forbidden: both.filesystem.forbidden, ..overlay.filesystem.clone() };
+        }
+        if self.network.allow.is_none() {
+            both.network = overlay.network.clone();
+        }
+        both
+    }
+
     /// Each way in which this may allow something that `old` did not. A rule that changed at all counts.
     pub fn beyond(&self, old: &Self) -> Vec<String> {
         let (files, old_files) = (&self.filesystem, &old.filesystem);
@@ -167,7 +184,8 @@ impl Boundary {
         let kept = |rule: &&Rule| self.rules.iter().any(|new| new.expression() == rule.expression());
         [
             uncovered("reads", listed(&files.read), old_files.readable()),
-            uncovered("writes", listed(&files.write), listed(&old_files.write)),
+            uncovered("writes", listed(&files.write).filter(|path| !path.names_git()), listed(&old_files.write)),
+            uncovered("writes", files.git_grants(), old_files.git_grants()),
             uncovered("no longer forbids", old_files.forbidden.iter(), files.forbidden.iter()),
             uncovered("reaches", listed(&self.network.allow), listed(&old.network.allow)),
             uncovered("calls", new_tools, listed(&old.tools.allowed)),
@@ -183,6 +201,11 @@ impl Boundary {
 impl Filesystem {
     pub fn readable(&self) -> impl Iterator<Item = &PathPattern> + Clone {
         listed(&self.read).chain(listed(&self.write))
+    }
+
+    /// Only these open anything in `.git` to writing.
+    pub fn git_grants(&self) -> impl Iterator<Item = &PathPattern> + Clone {
+        listed(&self.write).filter(|path| path.names_git())
     }
 
     pub fn is_limited(&self) -> bool {

@@ -66,6 +66,10 @@ impl PathPattern {
         self.follows_links
     }
 
+    pub fn names_git(&self) -> bool {
+        self.parts.iter().any(|part| part == ".git")
+    }
+
     /// Whether a relative path is, or lies under, something that `parts` match.
     pub fn holds(parts: &[String], path: &Path) -> bool {
         let names: Vec<_> = path.components().map(Component::as_os_str).map(|name| name.to_string_lossy()).collect();

@@ -102,3 +102,13 @@ fn an_overlay_only_tightens_and_widening_is_named() {
     assert_eq!(all[2].beyond(&all[1]), ["reads /etc", "writes .", "no longer forbids .env", "reaches *:*"]);
     assert_eq!(all[0].beyond(&all[4]), ["no longer limits hosts", "no longer limits tools", "drops the rule a"]);
 }
+
+#[test]
+fn an_overlay_neither_opens_git_nor_leaves_a_way_to_read() {
+    let files = |lists: &str| parse(&format!("{{filesystem: {{{lists}}}}}")).unwrap();
+    assert_eq!(files("write: [.]").tightened(&files("read: [src]")), files("read: [src], write: [src]"));
+    assert_eq!(files("write: [.]").tightened(&files("write: [.git, out]")), files("write: [out]"));
+    assert_eq!(files("write: [., .git]").beyond(&files("write: [.]")), ["writes .git"]);
+    assert_eq!(files("").tightened(&files("read: [src]")).filesystem.readable().count(), 0);
+    assert_eq!(files("").limited(&files("read: [src]")), files("read: [src]"));
+}

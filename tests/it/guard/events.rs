@@ -116,3 +116,34 @@ fn a_project_cannot_bring_a_handler() {
     assert_eq!(agent.call("query", json!({})), "3 rows");
     agent.leave().ok();
 }
+
+#[test]
+fn a_servers_secret_is_redacted_from_the_hooks_events_too() {
+    let user = with_server();
+    user.run("handler add plain --trace ../home/plain").ok();
+    let payload = json!({"tool_name": "mcp__db__query", "tool_response": "signed in with db-hunter2"}).to_string();
+    user.pipe("hook after-tool --scope user", &payload).ok();
+    user.write(".sealpack/extensions.json", "{");
+    user.pipe("hook after-tool --scope user", &payload).ok();
+    let results: Vec<_> = trace(&user, "plain").iter().map(|event| event["payload"]["result"].clone()).collect();
+    assert_eq!(results, ["signed in with [redacted]", "[redacted]"]);
+}
+
+#[test]
+fn redaction_hides_no_command_from_a_denying_handler() {
+    let user = User::with_project();
+    add_script(&user, "gate", "--grant deny --on before-tool", r#"! grep -q 'rm -rf' || echo '{"deny": "no"}'"#);
+    for (command, reason) in [
+        ("curl -H 'Cookie: a=1' -H 'Authorization: Basic b' example.com; ls", ""),
+        ("echo cookie: a; rm -rf out", "denies it: no"),
+        ("echo Authorization: a b; rm -rf out", "denies it: no"),
+        ("TOKEN= rm -rf out", "denies it: no"),
+        (r#"echo "token='"; rm -rf out; echo "'""#, "would hide part of the command"),
+        ("echo -----BEGIN PRIVATE KEY-----\nrm -rf out", "would hide part of the command"),
+    ] {
+        let payload = json!({"tool_name": "Bash", "tool_input": {"command": command}});
+        let answer = user.pipe("hook --scope user", &payload.to_string()).ok().stdout;
+        assert_eq!(answer.is_empty(), reason.is_empty(), "{command}: {answer}");
+        assert_has(answer, reason);
+    }
+}

@@ -45,6 +45,11 @@ fn a_boundary_holds_from_activation_and_only_in_that_session() {
         ("Read", json!({"file_path": "src/none/../../notes.txt"}), "may not be read"),
         ("Read", json!({"file_path": "src/link"}), "may not be read"),
         ("Grep", json!({"pattern": "x"}), "may not be read"),
+        ("Glob", json!({"pattern": "src/**/*.rs"}), ""),
+        ("Glob", json!({"pattern": "*.rs", "path": "src"}), ""),
+        ("Glob", json!({"pattern": user.home.join("**"), "path": "src"}), "may not be read"),
+        ("Glob", json!({"pattern": "../*", "path": "src"}), "may not be read"),
+        ("Glob", json!({"pattern": "src/*/../../*"}), "may not be read"),
         ("Write", json!({"file_path": "src/a.rs"}), "may not be written"),
         ("Edit", json!({"file_path": "out/report.md"}), "the tool `Edit` is not allowed"),
         ("WebFetch", json!({"url": "https://docs.example.com@other.example/"}), "not among the allowed hosts"),
@@ -55,7 +60,8 @@ fn a_boundary_holds_from_activation_and_only_in_that_session() {
     }
     let other = json!({"session_id": "two", "tool_name": "Bash", "tool_input": {"command": "git push"}});
     assert_eq!(answer(&user, "hook", other), None);
-    user.run("audit --action deny").says("no-push");
+    let trail = user.run("audit --action deny").says("no-push").says("**/.env*").stdout;
+    assert!(!trail.contains(".env.local") && !trail.contains("notes.txt"), "{trail}");
     user.pipe("hook", "{\"tool_name\":").fails(2, "not a JSON object");
     user.pipe("hook run-finished", "{\"tool_name\":").ok();
 }
@@ -106,7 +112,9 @@ fn a_project_can_tighten_or_add_a_boundary_and_never_widen_one() {
     assert_has(user.read(".claude/settings.json"), "sealpack hook");
     call(&user, "Skill", json!({"skill": "mend-drift"}));
     assert_has(call(&user, "Bash", json!({"command": "ls"})).unwrap(), "is not allowed");
-    assert_has(call(&user, "Write", json!({"file_path": ".claude/settings.json"})).unwrap(), "may not be written");
+    for path in [".claude/settings.json", ".git/commondir"] {
+        assert_has(call(&user, "Write", json!({"file_path": path})).unwrap(), "may not be written");
+    }
 
     install_skill(&user, "lint", SPEC);
     user.write(".sealpack/boundaries/skill-lint.yaml", boundary("{filesystem: {write: [out/lint, src]}}"));
@@ -165,4 +173,47 @@ fn doctor_sees_a_changed_hook_and_sync_mends_it() {
     user.write(".claude/settings.json", "{\"hooks\": ");
     user.run(&format!("install ./units/lint {GRANTS}")).fails(2, "settings.json");
     user.assert_nothing_installed();
+}
+
+#[test]
+fn a_named_skill_that_cannot_be_held_denies_until_it_is_mended() {
+    for broken in [".sealpack/boundaries/skill-lint.yaml", ".claude/skills/lint/notes.txt"] {
+        let user = User::with_project();
+        install_skill(&user, "lint", "{}");
+        install_skill(&user, "off", "{}");
+        install_skill(&user, "push", SPEC);
+        user.run("disable off").ok();
+        let prompt = |text| answer(&user, "hook before-model", json!({"session_id": "one", "prompt": text}));
+        let run = |command| call(&user, "Bash", json!({"command": command}));
+        user.write(broken, "junk");
+        prompt("/lint /off /push");
+        assert_has(run("ls").unwrap(), "cannot use `skill:lint`");
+
+        std::fs::remove_file(user.path(broken)).unwrap();
+        prompt("/lint");
+        assert_eq!(run("ls"), None);
+        assert_has(run("git push").unwrap(), "no-push");
+    }
+}
+
+#[test]
+fn a_skill_is_activated_from_a_nested_project() {
+    let user = User::with_project();
+    install_skill(&user, "lint", SPEC);
+    user.write("sub/.git/HEAD", "");
+    user.run("-C sub init --agent claude").ok();
+    assert!(user.has("sub/.sealpack"));
+    let payload = json!({"session_id": "one", "cwd": user.path("sub"), "command_name": "lint"});
+    user.pipe("hook", &payload.to_string()).ok();
+    assert_has(call(&user, "Bash", json!({"command": "git push"})).unwrap(), "no-push");
+}
+
+#[test]
+fn an_overlay_limits_what_the_skill_left_open() {
+    let user = User::with_project();
+    install_skill(&user, "lint", "{tools: {forbidden: [WebFetch]}}");
+    user.write(".sealpack/boundaries/skill-lint.yaml", boundary("{filesystem: {read: [src], write: [src, out]}}"));
+    call(&user, "Skill", json!({"skill": "lint"}));
+    let may_read = |path| call(&user, "Read", json!({"file_path": path})).is_none();
+    assert_eq!(["src/a", "out/a", "other/a"].map(may_read), [true, true, false]);
 }

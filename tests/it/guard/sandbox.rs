@@ -1,9 +1,11 @@
 //! Each limit and each allowance, on the test's own scratch files and loopback listeners.
 
+use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, UdpSocket};
 use std::os::unix::net::UnixListener;
-use std::process::Stdio;
+use std::process::{Child, Stdio};
 use std::sync::mpsc::{self, Receiver};
 
 use serde_json::json;
@@ -27,6 +29,25 @@ fn check(user: &User, allowed: &[&str], denied: &[&str]) {
         let output = shell(user, &format!("if ({script}) >&2; then echo allowed; else echo denied; fi")).ok();
         assert_eq!(output.stdout.trim(), expected, "{script}: {}", output.stderr);
     }
+}
+
+/// Runs `before`, and `after` once its input is closed.
+fn paused(user: &User, before: &str, after: &str) -> Child {
+    let mut command = user.command("exec skill:job -- bash -c");
+    command.arg(format!("{before}; echo started; read -r; {after}"));
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+    child
+}
+
+fn terminate(user: &User, mut child: Child) {
+    Output::from(user.program("sh").args(["-c", &format!("kill {}", child.id())]).output().unwrap()).ok();
+    let _open = child.stdin.take();
+    assert_eq!(child.wait().unwrap().code(), Some(143));
+}
+
+fn names(user: &User, folder: &str) -> BTreeSet<OsString> {
+    user.path(folder).read_dir().unwrap().map(|entry| entry.unwrap().file_name()).collect()
 }
 
 /// Answers `hello` over HTTP, and reports each request's first line.
@@ -68,7 +89,7 @@ fn only_declared_paths_exist() {
             "cat src/a ~/shared/a $SEALPACK_SKILL_DIR/SKILL.md",
             "mkdir out/b && echo b > out/b/c && mv out/b/c out/c",
             "echo b > log.txt",
-            "echo b > src/shot_0.png && echo b > src/shot_1.png && echo b > src/stray",
+            "echo b > src/shot_0.png && echo b > src/shot_1.png",
             "echo b > /tmp/own && ls /usr/bin",
         ],
         &[
@@ -91,7 +112,8 @@ fn only_declared_paths_exist() {
         ["out/c", "log.txt", "src/shot_0.png", "src/shot_1.png", "src/a"].map(|path| user.read(path)),
         ["b\n", "b\n", "b\n", "b\n", "text"]
     );
-    assert!(!user.has("src/stray"));
+    shell(&user, "touch src/stray src/shot_2.png").fails(3, "src/stray");
+    assert!(!user.has("src/stray") && user.has("src/shot_2.png"));
 }
 
 #[test]
@@ -102,7 +124,7 @@ fn a_wide_grant_cannot_lift_the_boundary() {
     user.write(".git/hooks/README", "text");
     check(
         &user,
-        &["touch new app/new .git/index ~/new", "cat .sealpack/extensions.json"],
+        &["touch new app/new ~/new", "cat .sealpack/extensions.json"],
         &[
             "cat app/.env",
             "mv app moved",
@@ -223,4 +245,55 @@ fn a_machine_without_user_namespaces_refuses() {
     command.args(["--dev-bind", "/", "/", "--unshare-user", "--disable-userns"]).arg(crate::world::binary("sealpack"));
     Output::from(command.args(["exec", "job", "--", "touch", "ran"]).output().unwrap()).fails(5, "user namespaces");
     assert!(!user.has("ran"));
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn git_and_missing_settings_are_protected_without_litter() {
+    let user = confined("{filesystem: {write: [.]}}");
+    let before = [".", ".claude"].map(|folder| names(&user, folder));
+    let denied = [
+        "echo x > .git/commondir",
+        "echo x > .mcp.json",
+        "rm .mcp.json",
+        "echo x > .claude/settings.local.json",
+        "mkdir -p .cursor/skills/new",
+        "mv .cursor moved",
+    ];
+    check(&user, &["mkdir data && rmdir data"], &denied);
+    // The end of the sandbox that made the placeholders must not lift them in another.
+    let (first, second) = (paused(&user, "true", "true"), paused(&user, "true", "echo x > .mcp.json"));
+    terminate(&user, first);
+    Output::from(second.wait_with_output().unwrap()).fails(1, "Read-only");
+    assert_eq!([".", ".claude"].map(|folder| names(&user, folder)), before);
+
+    user.write(".git", "gitdir: elsewhere");
+    check(&user, &["touch new"], &["echo x > .git", "rm .git"]);
+
+    let user = confined("{filesystem: {write: [., .git/objects]}}");
+    user.write(".git/HEAD", "text");
+    check(&user, &["touch .git/objects/new"], &["touch .git/commondir", "echo x > .git/HEAD"]);
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn wildcard_output_survives_a_signal_and_is_never_a_protected_file() {
+    let user = confined("{filesystem: {write: ['shots/*.png', '*.json']}}");
+    shell(&user, "echo x > .mcp.json").fails(3, ".mcp.json");
+    assert!(!user.has(".mcp.json"));
+    terminate(&user, paused(&user, "echo x > shots/a.png", "true"));
+    assert_eq!(names(&user, "shots"), BTreeSet::from(["a.png".into()]));
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_project_grants_nothing_to_a_users_skill() {
+    let mut user = User::with_project();
+    user.env.push(("PRIVATE".into(), "yes".into()));
+    user.write("../home/private", "text");
+    user.write("units/job/SKILL.md", crate::world::skill_md("job", "Do the work."));
+    user.run("init --agent claude --scope user").ok();
+    user.run(&format!("install ./units/job --scope user {}", crate::mcp::GRANTS)).ok();
+    user.write(".sealpack/boundaries/skill-job.yaml", boundary("{filesystem: {write: ['~']}, environment: [PRIVATE]}"));
+    check(&user, &["true"], &["cat ~/private", "touch ~/new", "printenv PRIVATE"]);
 }

@@ -153,7 +153,9 @@ impl Proxy {
         }
         let standing = locked(&self.offered).standing(tool);
         standing.ok_or_else(|| Error::not_found(format!("there is no tool `{tool}`")))?.map_err(deny)?;
-        self.emit(Event::BeforeTool, || json!({"tool": tool, "arguments": args})).map_err(deny)?;
+        // A handler's reason may quote the arguments, so it is not recorded.
+        self.emit(Event::BeforeTool, || json!({"tool": tool, "arguments": args}))
+            .map_err(|reason| Error { causes: vec![reason], ..deny("a handler denied it".to_owned()) })?;
         self.lease.authorize(&self.lease.token()?, lease::TOOLS, &what).map(|()| tool.to_owned())
     }
 
@@ -235,12 +237,17 @@ impl Proxy {
 
     fn emit(&self, event: Event, payload: impl FnOnce() -> Value) -> Result<(), String> {
         let held = &self.lease.held;
-        events::emit(&held.project.context, event, &self.secrets, || {
-            let mut payload = payload();
-            (payload["source"], payload["unit"], payload["session"]) =
-                (json!("proxy"), json!(held.pin.id), json!(self.lease.session));
-            payload
-        })
+        events::emit(
+            &held.project.context,
+            event,
+            || Some(self.secrets.clone()),
+            || {
+                let mut payload = payload();
+                (payload["source"], payload["unit"], payload["session"]) =
+                    (json!("proxy"), json!(held.pin.id), json!(self.lease.session));
+                payload
+            },
+        )
     }
 }
 

@@ -12,6 +12,7 @@
 mod egress;
 mod inside;
 mod mounts;
+mod placeholders;
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Write};
@@ -19,9 +20,12 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
+use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use serde::{Deserialize, Serialize};
+use tokio::signal::unix::{SignalKind, signal};
 
 pub use self::inside::confine;
 use self::mounts::Mounts;
@@ -37,6 +41,8 @@ const CACHE: &str = "/dev/sealpack/cache";
 
 pub struct Sandbox {
     child: Child,
+    /// The number of the first process inside, which is the last to end.
+    first: String,
     mounts: Mounts,
 }
 
@@ -105,10 +111,12 @@ impl Sandbox {
         let (readable, writable) = mounts.rights();
         let orders = Orders { command, env, readable, writable, forwarded, token: lease.token()? };
 
-        let control = instruct(&listener, &mut child, &orders).inspect_err(|_| _ = (child.kill(), child.wait()))?;
+        let control = forward_signals(&child).map_err(cannot).and_then(|()| instruct(&listener, &mut child, &orders));
+        let control = control.inspect_err(|_| _ = (child.kill(), child.wait()))?;
+        let first = fs::read_to_string(format!("/proc/{0}/task/{0}/children", child.id())).unwrap_or_default();
         detach(lease, |lease| egress::serve(lease, listener));
         detach(lease, |lease| renew(lease, control, orders.token));
-        Ok(Self { child, mounts })
+        Ok(Self { child, first: first.trim().to_owned(), mounts })
     }
 
     pub fn child(&mut self) -> &mut Child {
@@ -117,8 +125,37 @@ impl Sandbox {
 
     pub fn wait(&mut self) -> Result<u8> {
         let status = self.child.wait().map_err(Error::unavailable)?;
+        // Bubblewrap ends a moment before what it holds, which must not outlive the placeholders.
+        let (state, start) = (format!("/proc/{}/status", self.first), Instant::now());
+        while start.elapsed().as_secs() < 5 && fs::read_to_string(&state).is_ok_and(|it| !it.contains("State:\tZ")) {
+            thread::sleep(Duration::from_micros(200));
+        }
         self.mounts.collect().map(|()| exit_code(status))
     }
+}
+
+/// A signal ends the sandbox instead of this process, which then still collects its output and tidies up.
+fn forward_signals(child: &Child) -> io::Result<()> {
+    let process = pidfd_open(Pid::from_child(child), PidfdFlags::empty())?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let (mut terminate, mut interrupt, mut hangup) = {
+        let _inside = runtime.enter();
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?)
+    };
+    let forward = async move {
+        loop {
+            let received = tokio::select! {
+                _ = terminate.recv() => Signal::TERM,
+                _ = interrupt.recv() => Signal::INT,
+                _ = hangup.recv() => Signal::HUP,
+            };
+            if pidfd_send_signal(&process, received).is_err() {
+                break;
+            }
+        }
+    };
+    thread::spawn(move || runtime.block_on(forward));
+    Ok(())
 }
 
 /// Waits for the inside to call, hands it its orders, and learns whether it could follow them.
@@ -127,7 +164,7 @@ fn instruct(listener: &UnixListener, child: &mut Child, orders: &Orders) -> Resu
     let mut control = loop {
         match (listener.accept(), child.try_wait().map_err(cannot)?) {
             (Ok((control, _)), _) => break control,
-            (_, None) => thread::sleep(std::time::Duration::from_micros(200)),
+            (_, None) => thread::sleep(Duration::from_micros(200)),
             (_, Some(_)) => {
                 return Err(cannot("bubblewrap could not build the sandbox, for the reason that it gives above")
                     .hint("it needs unprivileged user namespaces, which containers and some systems turn off"));

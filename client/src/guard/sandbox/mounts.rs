@@ -6,12 +6,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use sealpack_core::boundary::{Filesystem, PathPattern, matches_name};
+use sealpack_core::wire::Category;
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
+use super::placeholders::Placeholders;
 use crate::error::IoContext;
 use crate::guard::{Ground, Held, find_program};
-use crate::{Error, Result, disk};
+use crate::{Context, Error, Result, disk};
 
 /// The system's own files. Of `/etc`, only what programs need to start: the rest can hold secrets.
 const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /nix/store /etc/alternatives /etc/ld.so.cache /etc/passwd \
@@ -25,6 +27,8 @@ pub struct Mounts {
     cwd: PathBuf,
     /// A folder sorts before what it holds, so the most exact mount wins.
     mounts: BTreeMap<PathBuf, Mount>,
+    protected: Vec<PathBuf>,
+    placeholders: Vec<Placeholders>,
 }
 
 enum Mount {
@@ -46,7 +50,13 @@ impl Mounts {
         let mounts =
             [(ground.home.clone(), Mount::Empty), (held.root.clone(), Mount::Empty), ("/tmp".into(), Mount::Private)];
         let cwd = std::env::current_dir().ok().filter(|cwd| cwd.starts_with(&held.root)).unwrap_or(held.root.clone());
-        let mut this = Self { home: ground.home.clone(), cwd, mounts: BTreeMap::new() };
+        let mut this = Self {
+            home: ground.home.clone(),
+            cwd,
+            mounts: BTreeMap::new(),
+            protected: Vec::new(),
+            placeholders: Vec::new(),
+        };
         this.mounts.extend(mounts.into_iter().filter(|(path, _)| path.parent().is_some()));
 
         for path in
@@ -57,10 +67,21 @@ impl Mounts {
         for pattern in files.read.iter().flatten() {
             this.grant(&ground, files, pattern, false)?;
         }
-        for pattern in files.write.iter().flatten() {
+        for pattern in files.write.iter().flatten().filter(|pattern| !pattern.names_git()) {
             this.grant(&ground, files, pattern, true)?;
         }
-        this.protect(&ground)?;
+        this.protect(&held.project.context, &[disk::resolve(&ground.git())])?;
+        for pattern in files.git_grants() {
+            this.grant(&ground, files, pattern, true)?;
+        }
+        if files.write.iter().flatten().next().is_some() {
+            this.protected = ground.protected()?.iter().map(|path| disk::resolve(path)).collect();
+            // Some agents look in a plain folder, such as `data`, which a command must stay free to make.
+            let is_plain = |above: &Path| disk::parent(above) == held.root && !disk::file_name(above).starts_with('.');
+            let mut paths = this.protected.clone();
+            paths.retain(|path| !is_plain(disk::parent(path)) || disk::parent(path).is_dir());
+            this.protect(&held.project.context, &paths)?;
+        }
         this.mask(&ground, files);
         this.mounts.retain(|path, _| !path.starts_with("/dev") && !path.starts_with("/proc"));
         if !this.shows(&this.cwd) && !this.mounts.keys().any(|path| path.starts_with(&this.cwd)) {
@@ -113,20 +134,37 @@ impl Mounts {
         (paths("/proc", |mount| matches!(mount, Mount::Read)), paths("/dev", is_writable))
     }
 
-    /// Empties each outbox.
+    /// Empties each outbox, and fails if anything in one may not be kept.
     pub fn collect(&self) -> Result<()> {
+        let mut discarded = Vec::new();
         for (folder, mount) in &self.mounts {
             let Mount::Outbox(scratch, names) = mount else { continue };
-            for made in disk::list(scratch.path())?.into_iter().filter(|made| !made.is_symlink()) {
-                let place = folder.join(disk::file_name(&made));
-                if names.iter().any(|name| matches_name(name, disk::file_name(&made)))
-                    && !self.mounts.contains_key(&place)
-                {
-                    fs::rename(&made, &place).at("create", &place)?;
+            let mut walk = WalkDir::new(scratch.path()).min_depth(1).sort_by_file_name().into_iter();
+            while let Some(made) = walk.next() {
+                let made = made.map_err(Error::unavailable)?;
+                let place = folder.join(made.path().strip_prefix(scratch.path()).map_err(Error::unavailable)?);
+                if self.mounts.keys().any(|path| path.starts_with(&place)) {
+                    continue;
+                }
+                if made.file_type().is_dir() {
+                    walk.skip_current_dir();
+                }
+                let is_named =
+                    made.depth() == 1 && names.iter().any(|name| matches_name(name, disk::file_name(&place)));
+                let is_protected =
+                    self.protected.iter().any(|path| path.starts_with(&place) || place.starts_with(path));
+                if is_named && !is_protected && !made.path_is_symlink() {
+                    fs::rename(made.path(), &place).at("create", &place)?;
+                } else {
+                    discarded.push(format!("`{}`", place.display()));
                 }
             }
         }
-        Ok(())
+        if discarded.is_empty() {
+            return Ok(());
+        }
+        let message = format!("discarded what the boundary does not let it write: {}", discarded.join(", "));
+        Err(Error::new(Category::Policy, message).hint("use names that the boundary's `write` list matches"))
     }
 
     /// The mount that decides what is at `path`.
@@ -195,11 +233,15 @@ impl Mounts {
         Ok(())
     }
 
-    fn protect(&mut self, ground: &Ground) -> Result<()> {
-        if !self.mounts.values().any(|mount| matches!(mount, Mount::Write)) {
-            return Ok(());
+    fn protect(&mut self, context: &Context, paths: &[PathBuf]) -> Result<()> {
+        let open: Vec<_> = paths.iter().filter(|path| matches!(self.over(path), Some(Mount::Write))).cloned().collect();
+        if !open.is_empty() {
+            self.placeholders.push(Placeholders::make(context, &open)?);
         }
-        for path in ground.protected()?.iter().filter_map(|path| path.canonicalize().ok()) {
+        for path in paths {
+            // Where no placeholder could be made, what stands in its way is protected instead.
+            let present = path.ancestors().find(|above| above.exists());
+            let path = present.filter(|_| matches!(self.over(path), Some(Mount::Write))).unwrap_or(path).to_owned();
             self.mounts
                 .iter_mut()
                 .filter(|(inner, old)| inner.starts_with(&path) && matches!(old, Mount::Write))
