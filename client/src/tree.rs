@@ -16,6 +16,10 @@ use crate::{Error, Result};
 /// All that a server takes from the root of its repository.
 pub const SERVER_FILES: [&str; 2] = [mcp::FILE, boundary::FILE];
 
+/// What the units of one repository may add up to.
+pub const REPOSITORY_LIMITS: Limits =
+    Limits { packed_bytes: 0, file_bytes: u64::MAX, total_bytes: 1 << 30, files: 200_000 };
+
 const MAX_LINK_DEPTH: usize = 8;
 
 #[derive(Default)]
@@ -63,7 +67,11 @@ impl Tree {
             return vec![Found::loaded(label, "", Take::Everything, self.read("", Take::Everything))];
         }
         let folders = self.folders(under, take);
-        let units = folders.iter().map(|folder| found(folder, self.read(folder, take)));
+        // Links are read as copies, so the units can add up to more than the tree.
+        let mut tally = if self.is_repository { REPOSITORY_LIMITS } else { Limits::default() }.tally();
+        let units = folders
+            .iter()
+            .map(|folder| found(folder, self.read(folder, take).and_then(|read| counted(read, &mut tally))));
         let is_alone = under.is_empty() && self.is_repository && !folders.contains(&"");
         let has_server = is_alone && marks_unit(mcp::FILE, false, || Some(self.file(mcp::FILE)?.bytes().to_vec()));
         has_server.then(|| found(mcp::FILE, self.read_server())).into_iter().chain(units).collect()
@@ -74,6 +82,21 @@ impl Tree {
         let marked: BTreeSet<_> = self.below(under).filter_map(|(path, _)| self.marked(path, under, take)).collect();
         let is_outermost = |folder: &&str| !folders_of(folder).any(|outer| outer != *folder && marked.contains(outer));
         marked.iter().copied().filter(is_outermost).collect()
+    }
+
+    /// Makes `path` lead to its folder, whether it was written with the archive's wrapper or without. Whether a folder
+    /// is taken for a wrapper depends on what lies beside it, which must not change what a path means.
+    pub fn settle(&mut self, path: &str) {
+        let has = |path: &str| self.below(path).next().is_some();
+        if has(path) {
+            return;
+        }
+        let tops: BTreeSet<_> = self.entries.keys().filter_map(|path| Some(path.split_once('/')?.0)).collect();
+        let places = tops.into_iter().map(|top| join(top, path)).chain(inside(path, &self.name).map(str::to_owned));
+        let Ok([real]) = <[String; 1]>::try_from(places.filter(|place| has(place)).collect::<Vec<_>>()) else { return };
+        let moved =
+            |(old, entry): (String, Entry)| (inside(&old, &real).map(|rest| join(path, rest)).unwrap_or(old), entry);
+        self.entries = std::mem::take(&mut self.entries).into_iter().map(moved).collect();
     }
 
     pub fn file(&self, path: &str) -> Option<&File> {
@@ -175,11 +198,19 @@ impl Reader<'_> {
     }
 }
 
+/// Adds a unit to the tally of its whole source.
+pub fn counted(contents: Contents, tally: &mut Tally) -> Result<Contents> {
+    for (path, file) in contents.files.iter() {
+        tally.add(path.as_str(), file.bytes().len() as u64).map_err(Error::invalid)?;
+    }
+    Ok(contents)
+}
+
 fn untar(bytes: &[u8]) -> io::Result<BTreeMap<String, Entry>> {
     let limits = Limits::default();
     // Long names and extended headers are read whole, so the stream as such needs a limit too.
     let mut tar = tar::Archive::new(MultiGzDecoder::new(bytes).take(2 * limits.total_bytes));
-    let (mut entries, mut tally) = (BTreeMap::new(), limits.tally());
+    let (mut entries, mut tally) = (BTreeMap::<String, Entry>::new(), limits.tally());
     for entry in tar.entries()? {
         let mut entry = entry?;
         let form = entry.header().entry_type();
@@ -188,16 +219,21 @@ fn untar(bytes: &[u8]) -> io::Result<BTreeMap<String, Entry>> {
         }
         let path = str::from_utf8(&entry.path_bytes()).map_err(io::Error::other)?.trim_start_matches("./").to_owned();
         path.parse::<sealpack_core::EntryPath>().map_err(io::Error::other)?;
-        tally.add(&path, entry.size()).map_err(io::Error::other)?;
         let target = String::from_utf8_lossy(&entry.link_name_bytes().unwrap_or_default()).into_owned();
-        let read = match (form, entries.get(target.trim_start_matches("./"))) {
+        let linked = match (form, entries.get(target.trim_start_matches("./"))) {
+            (EntryType::Link, Some(Entry::File(earlier))) => Some(earlier.clone()),
+            _ => None,
+        };
+        let size = linked.as_ref().map_or(entry.size(), |file| file.bytes().len() as u64);
+        tally.add(&path, size).map_err(io::Error::other)?;
+        let read = match (form, linked) {
             (EntryType::Regular, _) => {
                 let mut content = vec![0; entry.size() as usize];
                 entry.read_exact(&mut content)?;
                 Entry::File(File::new(content).with_executable(entry.header().mode()? & 0o100 != 0))
             }
             (EntryType::Symlink, _) => Entry::Link(target),
-            (EntryType::Link, Some(Entry::File(earlier))) => Entry::File(earlier.clone()),
+            (_, Some(file)) => Entry::File(file),
             _ => Entry::Unusable("is not a plain file".to_owned()),
         };
         if entries.insert(path.clone(), read).is_some() {

@@ -116,3 +116,17 @@ fn a_bad_manifest_is_named_and_another_programs_is_no_unit() {
     user.write("skills/lint/SKILL.md", skill_md("lint", "Tidy up."));
     user.run("validate .").ok().says("skill:lint");
 }
+
+#[test]
+fn a_file_in_a_plugins_place_is_set_aside() {
+    let user = User::with_project();
+    write(&user);
+    user.write(SAVED, "mine");
+    user.run("install ./fence --yes --allow-unsigned --allow-code").ok().says("set your version");
+    user.run("doctor").ok();
+    user.write(SAVED, "edited");
+    user.run("remove com.acme.fence").ok();
+
+    let aside = [1, 2].map(|number| user.read(format!(".sealpack/set-aside/com.acme.fence.adosplug-{number}")));
+    assert_eq!(aside, ["mine", "edited"]);
+}

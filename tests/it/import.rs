@@ -99,6 +99,8 @@ fn servers_start_as_they_did() {
         "git": { "type": "stdio", "command": "uvx", "args": ["mcp-git==2.1"] },
         "hub": { "type": "stdio", "command": "docker", "args": ["run", "-i", "--rm", "-e", "HUB_TOKEN", "acme/hub:1.2.3"], "env": { "HUB_TOKEN": "${HUB_TOKEN}" } },
         "latest": { "type": "stdio", "command": "npx", "args": ["@acme/browser@latest"] },
+        "files": { "type": "stdio", "command": "npx", "args": ["-y", "files@1.0.0", "/Users/me/Documents/Projects/App"] },
+        "search": { "type": "http", "url": "https://wiki.acme.test/search", "headers": { "Authorization": "ApiKey ${ES_KEY}" } },
         "own": { "type": "stdio", "command": "./bin/server" },
         "pg": { "type": "stdio", "command": "pg", "args": ["postgres://app:${PG_PASSWORD}@db/app"] },
         "wiki": { "type": "http", "url": "https://wiki.acme.test/mcp", "headers": { "Authorization": "Bearer ${WIKI_TOKEN}", "X-Team": "${TEAM:-}" } },
@@ -109,7 +111,7 @@ fn servers_start_as_they_did() {
     let irregular =
         plan["units"].as_array().unwrap().iter().filter(|unit| unit["needs"]["grants"].to_string().contains("runner"));
     assert_eq!(irregular.map(|unit| &unit["id"]).collect::<Vec<_>>(), ["mcp:latest", "mcp:own", "mcp:pg"]);
-    user.run(IMPORT).ok().says("Imported 7 units");
+    user.run(IMPORT).ok().says("Imported 9 units");
 
     assert_eq!(servers(&user)["wiki"], entries["wiki"]);
     for (name, entry) in entries.as_object().unwrap().iter().filter(|(_, entry)| entry["type"] == "stdio") {
@@ -160,6 +162,19 @@ fn servers_that_cannot_be_taken_faithfully_stay_as_they_are() {
         ),
         (json!({ "command": "db", "args": ["postgres://app:hunter2@db/app"] }), "an argument seems to hold a secret"),
         (json!({ "url": "https://wiki.acme.test/mcp?api_key=hunter2" }), "its URL seems to hold a secret"),
+        (json!({ "command": "db", "args": ["--header", "X-Api-Key:Hunter-2"] }), "seems to hold a secret"),
+        (json!({ "command": "db", "args": ["--header=X-Api-Key:Hunter-2"] }), "seems to hold a secret"),
+        (json!({ "command": "bash", "args": ["-c", "db-mcp --password Hunter-2"] }), "seems to hold a secret"),
+        (json!({ "command": "bash", "args": ["-c", "MODE=ro DB_PASS=Hunter-2 db"] }), "seems to hold a secret"),
+        (json!({ "command": "db", "args": ["root:Hunter-2@tcp(db:3306)/app"] }), "seems to hold a secret"),
+        (json!({ "command": "db", "args": ["qRtvLmXwzKe/H7NDaPG/cTyWgkBZuVnMoJdSxE+a"] }), "seems to hold a secret"),
+        (json!({ "command": "db", "enabled_tools": [] }), "it sets `enabled_tools`"),
+        (json!({ "command": "db", "includeTools": [] }), "it sets `includeTools`"),
+        (json!({ "command": "db", "oauth": false }), "it sets `oauth`"),
+        (json!({ "command": "db", "env": { "DB_TOKEN": "${input:tok}" } }), "only some agents expand"),
+        (json!({ "command": "db", "env": { "KEY_FILE": "${workspaceFolder}/k.pem" } }), "only some agents expand"),
+        (json!({ "command": "db", "env": { "DB_TOKEN": "hunter2${REST}" } }), "joins a variable to text"),
+        (json!({ "command": "db", "args": ["$ROOT"] }), "only some agents expand"),
         (json!({ "command": "db", "cwd": "tools" }), "it sets `cwd`"),
         (json!({ "command": "db", "disabled": true }), "it sets `disabled`"),
         (json!({ "command": "db", "args": ["${workspaceFolder}"] }), "only some agents expand"),
@@ -197,6 +212,93 @@ fn a_clone_with_only_lock_files_fetches_what_they_name() {
     user.run("doctor").ok();
     user.write("skills-lock.json", "{\"version\": 9}");
     user.run("import").fails(2, "needs a newer Sealpack");
+}
+
+#[test]
+fn what_git_may_be_hiding_stays_too() {
+    let project = Repository::new();
+    project.write(".claude/skills/mail/SKILL.md", skill_md("mail", "Send mail."));
+    project.git("init --quiet .claude/skills/mail");
+    project.write(".mcp.json", json!({ "mcpServers": { "db": { "command": "db" } } }).to_string());
+    project.write(".gitignore", ".mcp.json\n");
+    project.run(IMPORT).ok().says("`.claude/skills/mail` is a repository").says("git ignores `.mcp.json`");
+
+    project.write(".claude/skills/notes/SKILL.md", skill_md("notes", "Take notes."));
+    project.write(".git/config", "[broken");
+    project.run(IMPORT).ok().says("git cannot say which files it ignores");
+    assert!(!project.has(".sealpack"));
+}
+
+/// Gives `user` a copy of the repository's `lint`, and the lock file that `skills` would write.
+fn lock_lint(user: &User, repository: &Repository, form: &str) {
+    let lint = json!({ "source": repository.url(), "sourceType": form, "skillPath": "skills/lint/SKILL.md" });
+    user.write("skills-lock.json", json!({ "version": 1, "skills": { "lint": lint } }).to_string());
+    user.write(".claude/skills/lint/SKILL.md", repository.read("skills/lint/SKILL.md"));
+}
+
+#[test]
+fn a_lock_vouches_only_for_the_ignored_files_that_its_source_has() {
+    let (repository, project) = (Repository::new(), Repository::new());
+    project.write(".gitignore", ".claude/\n");
+    lock_lint(&project, &repository, "git");
+    project.run("import --dry-run").ok().says("pin 1 unit");
+
+    project.write(".claude/skills/lint/login.txt", "hunter2\n");
+    project.run(IMPORT).ok().says("git ignores `.claude/skills/lint/login.txt`").says("Nothing to import");
+    lock_lint(&project, &repository, "local");
+    project.run(IMPORT).ok().says("git ignores `.claude/skills/lint/SKILL.md`").says("Nothing to import");
+}
+
+#[test]
+fn the_plan_says_what_update_will_do_and_edits_outlive_it() {
+    let (repository, user) = (Repository::new(), User::new());
+    lock_lint(&user, &repository, "unheard-of");
+    user.run("import --dry-run").ok().says("pinned as an upload");
+    lock_lint(&user, &repository, "git");
+    user.replace_in(".claude/skills/lint/SKILL.md", "Tidy", "Clean");
+
+    user.run(IMPORT).ok().says("`update` will replace any edits of yours");
+    user.run("update --yes --allow-unsigned").ok();
+    user.run("gc").ok();
+
+    assert!(user.read(".claude/skills/lint/SKILL.md").contains("Tidy"));
+    assert!(user.read(".sealpack/set-aside/lint-1/SKILL.md").contains("Clean"));
+}
+
+#[test]
+fn two_servers_secrets_never_share_a_variable() {
+    let entry = |key: &str| json!({ "command": "db", "env": { "API_KEY": key } });
+    let user = with_servers(&json!({ "one": entry("first"), "two": entry("second"), "own": entry("${API_KEY}") }));
+
+    user.run(&format!("{IMPORT} --only one")).ok().says("set `ONE_API_KEY`");
+    user.run(IMPORT).ok().says("set `TWO_API_KEY`");
+
+    for (name, variable) in [("one", "ONE_API_KEY"), ("two", "TWO_API_KEY"), ("own", "API_KEY")] {
+        let values: Vec<_> = servers(&user)[name]["env"].as_object().unwrap().values().cloned().collect();
+        assert_eq!(values, [format!("${{{variable}}}")]);
+    }
+}
+
+#[test]
+fn a_bare_dollar_is_a_variable_only_where_the_agent_expands_it() {
+    let entry = |value: &str| json!({ "command": "db", "env": { "DB_PASSWORD": value } });
+    let user = with_servers(&json!({ "db": entry("$ECRET_99") }));
+    user.run(IMPORT).ok().says("set `DB_PASSWORD`");
+    assert!(!committed(&user).contains("ECRET_99"));
+
+    let user = User::new();
+    user.write(".gemini/settings.json", json!({ "mcpServers": { "db": entry("$MINE") } }).to_string());
+    user.run(IMPORT).ok();
+    assert!(user.read(".gemini/settings.json").contains("\"${MINE}\""));
+}
+
+#[test]
+fn a_named_import_passes_over_broken_settings() {
+    let user = User::with_project();
+    user.write(".claude/skills/notes/SKILL.md", skill_md("notes", "Take notes."));
+    user.write(".cursor/mcp.json", "{broken");
+    user.run(IMPORT).fails(2, "mcp.json");
+    user.run(&format!("{IMPORT} --only notes")).ok().says("skipped a settings file").says("Imported 1 unit");
 }
 
 fn peer(user: &User, line: &str) {

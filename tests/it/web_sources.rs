@@ -128,6 +128,7 @@ fn an_entry_that_fails_its_check_stops_the_install_unless_it_is_not_asked_for() 
     for (field, value, status, reason) in [
         ("digest", Digest::of(b"other").to_string(), 3, "does not have the digest"),
         ("url", site.url.replace("127.0.0.1", "localhost"), 3, "which is not HTTPS"),
+        ("url", site.url.replace("http://127.0.0.1", "https://localhost"), 3, "which has a loopback name"),
         ("type", "bundle".to_owned(), 2, "its entry needs"),
     ] {
         let (user, mut index) = (User::with_project(), write_index(&repository));
@@ -180,4 +181,39 @@ fn an_mcp_registrys_entry_installs_and_updates() {
     list("db/versions/latest", "1.1.0", "active");
     user.run(&format!("update {ACCEPT}")).ok();
     user.run("show mcp:db").says("db@1.1.0");
+}
+
+#[test]
+fn a_path_means_the_same_with_the_wrapper_or_without() {
+    let repository = Repository::new();
+    let site = Site::of(&repository.home);
+    repository.tool("tar -czf ../home/alone.tgz skills");
+    repository.tool("tar -czf ../home/beside.tgz skills README.md");
+    for address in ["alone.tgz#skills/lint", "alone.tgz#lint", "beside.tgz#skills/lint", "beside.tgz#lint"] {
+        let user = User::with_project();
+        user.run(&format!("install {}/{address} {ACCEPT}", site.url)).ok();
+        assert!(user.has(".claude/skills/lint") && !user.has(".claude/skills/pdf"), "{address}");
+        user.run("update").ok().says("Nothing to update");
+    }
+}
+
+#[test]
+fn a_source_has_one_limit_for_all_of_its_units() {
+    let (repository, user) = (Repository::new(), User::with_project());
+    let site = Site::of(&repository.project);
+    repository.tool("truncate --size 24M skills/pdf/large");
+    let mut index = write_index(&repository);
+    repository.tool(&format!("tar -C skills/pdf -czf {INDEX}/pdf.tar.gz SKILL.md large"));
+    index["skills"][0]["digest"] =
+        json!(Digest::of(&std::fs::read(repository.path(INDEX).join("pdf.tar.gz")).unwrap()));
+    index["skills"] = vec![index["skills"][0].clone(); 11].into();
+    repository.write(format!("{INDEX}/index.json"), index.to_string());
+    user.run(&format!("install site:{}/team {ACCEPT}", site.url)).fails(2, "limit of 256 MiB");
+
+    for link in ["pdf/a", "pdf/b", "lint/a", "lint/b"] {
+        repository.tool(&format!("ln skills/pdf/large skills/{link}"));
+    }
+    repository.tool("tar -czf linked.tgz skills");
+    user.run(&format!("install {}/linked.tgz {ACCEPT}", site.url)).fails(2, "limit of 100 MiB");
+    user.assert_nothing_installed();
 }

@@ -8,7 +8,7 @@ use sealpack_core::unit::extension::{self, Contribution, Extension};
 use sealpack_core::{Unit, UnitName};
 use serde_json::{Map, Value};
 
-use super::{Before, DriftKind, Plan, Renderer, Step};
+use super::{Before, DriftKind, Found, Plan, Renderer, Step};
 use crate::agents::Place;
 use crate::manifest::{Pin, Scope};
 use crate::{Error, Result, disk, document, folder};
@@ -49,16 +49,20 @@ impl Renderer<'_> {
             plan.steps.extend((is_ours && path.exists()).then_some(Step::File { path, new: None }));
             return Ok(());
         };
-        self.check_names(&root, extension, plan)?;
-        let mut state = state(&path)?;
+        let read = state(&path);
+        let (is_broken, mut state) = (read.is_err(), read.unwrap_or_default());
         if is_set(&state, "disabled") {
             plan.notes.push(format!("`{}` is disabled in Autohand itself", before.id));
+        } else {
+            self.check_names(&root, extension, plan)?;
         }
         // Runtime code cannot be approved without the grant `code`, which is what Autohand calls trust.
         let is_trusted = !extension.runtime.is_empty();
-        if is_set(&state, "trusted") != is_trusted {
+        if is_broken || is_set(&state, "trusted") != is_trusted {
             state.insert("trusted".to_owned(), is_trusted.into());
-            plan.note_drift(DriftKind::Edited, self.project.shown(&path), "its `trusted` is not what was approved");
+            let detail = if is_broken { "it is not a JSON object" } else { "its `trusted` is not what was approved" };
+            plan.note_drift(DriftKind::Edited, self.project.shown(&path), detail);
+            plan.steps.extend(is_broken.then(|| set_aside(&path)));
             plan.steps.push(Step::File { path, new: Some(document::to_json(&state)?.into()) });
         }
         Ok(())
@@ -99,6 +103,11 @@ impl Renderer<'_> {
         let root = self.project.context.agents()?.iter().find_map(|agent| agent.extension_root(place));
         root.ok_or_else(|| Error::invalid("no agent that is described on this machine loads extensions"))
     }
+}
+
+/// Moves a file away as an edited folder is, before any file is written.
+pub(super) fn set_aside(path: &Path) -> Step {
+    Step::Folder { path: path.to_owned(), found: Found::Edited, new: None }
 }
 
 /// What Autohand would load from `root`, whoever put it there.

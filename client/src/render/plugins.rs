@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use sealpack_core::{Limits, Unit, archive};
 
+use super::extensions::set_aside;
 use super::{Before, DriftKind, Plan, Renderer, Step};
 use crate::{Error, Result, disk};
 
@@ -15,11 +16,9 @@ impl Renderer<'_> {
     pub(super) fn plan_plugin(&self, before: &Before, new: Option<&Unit>, plan: &mut Plan) -> Result<()> {
         let path = self.plugin_folder().join(format!("{}.adosplug", before.id.name));
         let (saved, shown) = (disk::read(&path)?, self.project.shown(&path));
-        let is_saved = |unit: &Unit| {
-            saved
-                .as_ref()
-                .is_some_and(|bytes| archive::read(bytes, &Limits::default()).is_ok_and(|files| files == *unit.files()))
-        };
+        let files = saved.as_ref().and_then(|bytes| archive::read(bytes, &Limits::default()).ok());
+        let is_saved = |unit: &Unit| files.as_ref() == Some(unit.files());
+        let is_ours = files.as_ref().zip(before.pin).is_some_and(|(files, pin)| files.digest() == pin.digest);
         plan.rendered.files.extend(new.map(|_| path.clone()));
         let (kind, detail) = match (new, &saved) {
             (None, None) => return Ok(()),
@@ -31,6 +30,7 @@ impl Renderer<'_> {
         plan.notes.extend(new.map(|_| format!("`{}` is saved as `{shown}`, for its ADOS host to install", before.id)));
         plan.note_drift(kind, shown, detail);
         let new = new.map(|unit| archive::write(unit.files())).transpose().map_err(Error::invalid)?;
+        plan.steps.extend((saved.is_some() && !is_ours).then(|| set_aside(&path)));
         plan.steps.push(Step::File { path, new });
         Ok(())
     }

@@ -15,11 +15,8 @@ use tempfile::TempDir;
 use super::address::{Address, Form};
 use crate::error::IoContext;
 use crate::folder::{Take, marker_kind};
-use crate::tree::{Entry, SERVER_FILES, Tree, folders_of, inside, split};
+use crate::tree::{Entry, REPOSITORY_LIMITS, SERVER_FILES, Tree, folders_of, inside, split};
 use crate::{Context, Error, Result, disk};
-
-/// What the units of one repository may add up to.
-const LIMITS: Limits = Limits { packed_bytes: 0, file_bytes: u64::MAX, total_bytes: 1 << 30, files: 200_000 };
 
 const SETTINGS: [&str; 6] = [
     "core.hooksPath=/dev/null",
@@ -115,7 +112,7 @@ impl Commit {
         let (blobs, others): (Vec<_>, Vec<_>) = listed.into_iter().partition(|listed| listed.fault().is_none());
         let unusable = |listed: &Listed| Some((listed.path.to_owned(), Entry::Unusable(listed.fault()?)));
         let mut entries: BTreeMap<_, _> = others.into_iter().filter_map(unusable).collect();
-        let mut tally = LIMITS.tally();
+        let mut tally = REPOSITORY_LIMITS.tally();
         blobs.iter().try_for_each(|blob| tally.add(blob.path, blob.size)).map_err(Error::invalid)?;
 
         let (folder, names) =

@@ -96,7 +96,10 @@ impl Fetched {
             (_, Form::Server) => {
                 (self.found, self.note) = web::server(context, &url?).map(|(one, note)| (vec![one], note))?
             }
-            _ => self.tree = web::archive(context, url?, &address.name())?,
+            _ => {
+                self.tree = web::archive(context, url?, &address.name())?;
+                paths.iter().for_each(|path| self.tree.settle(path));
+            }
         }
         let label = address.name();
         self.found.extend(paths.iter().flat_map(|path| self.tree.find(label.as_ref(), path, Take::Authored)));

@@ -1,25 +1,28 @@
 //! Other tools' protocols over HTTP: an archive, a site's well-known index of skills, and an MCP registry's entry.
 
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 
 use sealpack_core::unit::skill;
 use sealpack_core::wire::Category;
-use sealpack_core::{Digest, EntryPath, File, Files, Limits};
+use sealpack_core::{Digest, EntryPath, File, Files, Limits, address};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use url::Url;
+use url::{Host, Url};
 
 use super::address::decoded;
 use super::did_you_mean;
 use crate::folder::{Contents, Found, Take};
 use crate::http::shown;
-use crate::tree::Tree;
+use crate::tree::{REPOSITORY_LIMITS, Tree, counted};
 use crate::{Context, Error, Result};
 
 const SCHEMA: &str = "https://schemas.agentskills.io/discovery/0.2.0/schema.json";
 const MAX_JSON_BYTES: u64 = 16 << 20;
 const MAX_SKILLS: usize = 10_000;
+/// What the skills that are taken from one site may add up to.
+const SITE_LIMITS: Limits = Limits { total_bytes: 256 << 20, ..REPOSITORY_LIMITS };
 
 #[derive(Deserialize)]
 struct Index {
@@ -64,11 +67,16 @@ pub fn index(context: &Context, mut url: Url, names: &[String]) -> Result<Vec<Fo
         let which = if name.is_empty() { String::new() } else { format!(" `{name}`") };
         return Err(Error { hint, ..Error::not_found(format!("the index lists no skill{which}")) });
     }
+    let tally = Mutex::new(SITE_LIMITS.tally());
+    let tally = || tally.lock().unwrap_or_else(PoisonError::into_inner);
+    let check_room = || tally().add("", 0).map_err(|cause| Error::invalid(cause).hint("take some with `--only NAME`"));
     let found = |listed: &&Listed| {
-        let contents = listed.fetch(context, &url, index.schema.is_some());
+        let contents = check_room().and_then(|()| listed.fetch(context, &url, index.schema.is_some()));
+        let contents = contents.and_then(|contents| counted(contents, &mut tally()));
         Found::loaded(Path::new(""), &listed.name, Take::Authored, contents)
     };
-    Ok(context.each("Downloading", &asked, found))
+    let found = context.each("Downloading", &asked, found);
+    check_room().map(|()| found)
 }
 
 /// The entry's `server.json`, and what the registry says against it.
@@ -126,13 +134,23 @@ impl Listed {
     }
 }
 
-/// A site on the internet must not be able to aim a request at this machine.
+/// An index may not name a loopback, private or other special host, unless it is on one of that kind itself.
 fn download(context: &Context, index: &Url, link: &str, limit: u64) -> Result<Vec<u8>> {
     let url = index.join(link).map_err(|cause| Error::invalid("its `url` is not an address").cause(cause))?;
     if url.scheme() != "https" && url.origin() != index.origin() {
         return Err(Error::untrusted(format!("the index points to {}, which is not HTTPS", shown(&url))));
+    } else if let Some(kind) = special(&url).filter(|kind| special(index) != Some(*kind)) {
+        return Err(Error::untrusted(format!("the index points to {}, which has {kind}", shown(&url))));
     }
     context.http()?.download(url, limit)
+}
+
+fn special(url: &Url) -> Option<&'static str> {
+    match url.host()? {
+        Host::Domain(name) => address::special_name(name),
+        Host::Ipv4(ip) => address::special_range(ip.into()),
+        Host::Ipv6(ip) => address::special_range(ip.into()),
+    }
 }
 
 fn json<T: DeserializeOwned>(context: &Context, url: &Url, what: &str) -> Result<T> {

@@ -8,7 +8,7 @@ use sealpack_core::{Digest, Files, UnitName};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::source::Address;
+use crate::source::{Address, Wanted};
 use crate::tree::split;
 use crate::{Error, Result, disk, document};
 
@@ -23,6 +23,7 @@ pub struct Locks {
     pub others: Vec<String>,
 }
 
+#[derive(Clone)]
 pub struct Locked {
     pub file: &'static str,
     /// `None` for a folder on the author's machine, or anything else that cannot be fetched.
@@ -124,14 +125,24 @@ impl Locks {
 impl Locked {
     /// Whether the files are other than those that were locked. Only `apm` records enough to tell.
     pub fn differs_from(&self, files: &Files) -> bool {
-        let is_locked = |path: &str, bytes: &[u8]| {
-            let text = str::from_utf8(bytes).map(|text| text.replace("\r\n", "\n"));
-            let digests = [Digest::of(bytes), Digest::of(text.as_ref().map_or(bytes, |text| text.as_bytes()))];
-            digests.iter().any(|digest| self.hashes.get(path) == Some(&digest.hex()))
-        };
-        let is_same =
-            files.len() == self.hashes.len() && files.iter().all(|(path, file)| is_locked(path.as_str(), file.bytes()));
+        let is_same = files.len() == self.hashes.len()
+            && files.iter().all(|(path, file)| self.holds(path.as_str(), file.bytes()));
         !self.hashes.is_empty() && !is_same
+    }
+
+    /// Whether the lock has this file's hash.
+    pub fn holds(&self, path: &str, bytes: &[u8]) -> bool {
+        self.hashes.get(path).is_some_and(|hash| {
+            let is_hashed = |bytes: &[u8]| Digest::of(bytes).hex() == *hash;
+            is_hashed(bytes) || str::from_utf8(bytes).is_ok_and(|text| is_hashed(text.replace("\r\n", "\n").as_bytes()))
+        })
+    }
+
+    /// Where to fetch what was locked.
+    pub fn wanted(&self, name: &UnitName) -> Result<Wanted> {
+        let address = self.address.clone();
+        let address = address.ok_or_else(|| Error::not_found("it is not here, and has no address to fetch it from"))?;
+        Ok(Wanted { name: name.clone(), address: address.at(self.commit.as_deref(), "")? })
     }
 }
 

@@ -3,6 +3,7 @@
 //! What is on the disk is what gets pinned; a lock file only says where it came from. Each original is set aside, out of
 //! git, and whatever could not be taken over faithfully is left as it is, with the reason.
 
+mod ignored;
 mod locks;
 mod survey;
 
@@ -73,14 +74,19 @@ impl Project {
                 && (request.only.is_empty() || is_in(&request.only))
         };
         let mut findings = self.survey_skills(gate, &locks, &is_wanted)?;
-        if self.scope == Scope::Project && request.only.is_empty() {
-            self.withhold_ignored(&mut findings);
+        let (servers, unread) = self.survey_servers(gate, &locks, &is_wanted)?;
+        findings.extend(servers);
+        if request.only.is_empty() {
+            unread.first().cloned().map_or(Ok(()), Err)?;
+            if self.scope == Scope::Project {
+                self.withhold_ignored(gate, &mut findings);
+            }
         }
-        findings.extend(self.survey_servers(gate, &locks, &is_wanted)?);
         let checked = self.context.each("Checking", &findings, |finding| check(gate, finding));
 
         let mut plan = ImportPlan {
             agents: self.begin_with_agents(&state, &BTreeSet::new())?.manifest.agents,
+            notes: unread.iter().map(|error| format!("skipped a settings file: {error}")).collect(),
             ..ImportPlan::default()
         };
         for (finding, _) in findings.iter().zip(&checked).filter(|(_, checked)| checked.is_ok()) {

@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
-use sealpack_core::unit::mcp::{self, Heading};
+use sealpack_core::unit::mcp::{Heading, Surroundings};
 use sealpack_core::unit::skill;
 use sealpack_core::{Kind, UnitName};
 use serde_json::Value;
@@ -15,8 +14,11 @@ use crate::folder::{Contents, Found, Take, relative};
 use crate::gate::Gate;
 use crate::manifest::{Scope, Upstream};
 use crate::project::Project;
-use crate::source::{self, Offer, Wanted, upload};
+use crate::source::{self, Offer, upload};
 use crate::{Error, Result, disk};
+
+/// The agents that expand `$NAME` as well as `${NAME}`. To the others it is text, and may be a password.
+const EXPAND_BARE: [&str; 2] = ["copilot", "gemini"];
 
 /// A skill or server that Sealpack does not manage yet.
 pub struct Finding<'a> {
@@ -27,6 +29,8 @@ pub struct Finding<'a> {
     /// For each path, the agents that load it, best first.
     pub readers: Vec<Vec<&'a Agent>>,
     pub lock: Option<&'static str>,
+    /// What the lock file says of a skill that is on the disk.
+    pub locked: Option<Locked>,
     pub offer: Result<Offer>,
 }
 
@@ -61,6 +65,7 @@ impl Project {
                 paths: paths.to_vec(),
                 readers: paths.iter().map(|path| roots[disk::parent(path)].clone()).collect(),
                 lock: locked.map(|locked| locked.file),
+                locked: locked.cloned(),
                 offer: self.offer_of_copies(gate, paths, locked),
             }
         });
@@ -68,63 +73,48 @@ impl Project {
         Ok(findings)
     }
 
-    pub(super) fn survey_servers(&self, gate: &Gate, locks: &Locks, is_wanted: Filter) -> Result<Vec<Finding<'_>>> {
+    /// Also says why any settings file could not be read.
+    pub(super) fn survey_servers(
+        &self,
+        gate: &Gate,
+        locks: &Locks,
+        is_wanted: Filter,
+    ) -> Result<(Vec<Finding<'_>>, Vec<Error>)> {
         let (place, mut configs) = (self.place()?, BTreeMap::<_, Vec<_>>::new());
         for agent in self.context.agents()?.iter() {
             let Ok(mut config) = agent.mcp_config(place) else { continue };
             config.path = disk::resolve(&config.path);
             configs.entry(config).or_default().push(agent);
         }
-        let mut servers: BTreeMap<String, Vec<_>> = BTreeMap::new();
+        let (mut servers, mut unread) = (BTreeMap::<String, Vec<_>>::new(), Vec::new());
         for (config, agents) in configs.iter().filter(|(config, _)| self.holds(&config.path)) {
-            let entries = config.entries(disk::read_text(&config.path)?.as_deref()).map_err(Error::invalid)?;
-            entries
-                .into_iter()
-                .for_each(|(name, entry)| servers.entry(name).or_default().push((&config.path, agents, entry)));
+            let read =
+                disk::read_text(&config.path).and_then(|text| config.entries(text.as_deref()).map_err(Error::invalid));
+            for (name, entry) in read.map_err(|error| unread.push(error)).unwrap_or_default() {
+                servers.entry(name).or_default().push((&config.path, agents, entry));
+            }
         }
+        let all = servers.iter().flat_map(|(name, copies)| copies.iter().map(move |(.., entry)| (name, entry)));
+        let mentions = mentions(all.chain(&locks.servers));
         locks.servers.keys().for_each(|name| _ = servers.entry(name.clone()).or_default());
         let finding = |(name, copies): (String, Vec<(&PathBuf, &Vec<_>, Value)>)| {
             let locked = locks.servers.get(&name);
+            let entries = copies.iter().map(|(_, agents, entry)| (entry, expand_bare(agents)));
             let entries: Vec<_> =
-                copies.iter().map(|(.., entry)| entry).chain(locked.filter(|_| copies.is_empty())).collect();
+                entries.chain(locked.filter(|_| copies.is_empty()).map(|entry| (entry, false))).collect();
+            let is_taken = |word: &str| mentions.get(word).is_some_and(|all| all.iter().any(|other| *other != name));
+            let offer = offer_of_entries(gate, &name, &entries, &is_taken);
             Finding {
                 kind: Kind::Mcp,
                 paths: copies.iter().map(|(path, ..)| path.to_path_buf()).collect(),
                 readers: copies.iter().map(|(_, agents, _)| agents.to_vec()).collect(),
                 lock: locked.map(|_| APM),
-                offer: offer_of_entries(gate, &name, &entries),
+                locked: None,
+                offer,
                 name,
             }
         };
-        Ok(servers.into_iter().filter(|(name, _)| is_wanted(Kind::Mcp, name)).map(finding).collect())
-    }
-
-    /// People keep credentials and personal skills out of git by ignoring them, and a vendored archive is committed.
-    pub(super) fn withhold_ignored(&self, findings: &mut [Finding]) {
-        let roots: BTreeSet<_> =
-            findings.iter().flat_map(|finding| &finding.paths).map(|path| disk::parent(path)).collect();
-        let mut git = Command::new("git");
-        git.current_dir(&self.root).args(["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--"]);
-        // With no git or no repository, nothing is ignored.
-        let listing = (!roots.is_empty()).then(|| git.args(roots).output().ok()).flatten().map(|output| output.stdout);
-        let listing = String::from_utf8_lossy(listing.as_deref().unwrap_or_default());
-        let ignored: BTreeSet<_> = listing.split('\0').map(|path| self.root.join(path)).collect();
-        for finding in findings {
-            // Where a lock file restores the whole folder, ignoring it hides nothing.
-            let is_restored = |folder: &&PathBuf| finding.lock.is_some() && ignored.contains(&folder.join(skill::FILE));
-            let names = finding.offer.iter().flat_map(|offer| &offer.unverified_files).flat_map(|files| files.iter());
-            let folders = || finding.paths.iter().filter(|folder| !is_restored(folder));
-            let hidden = names
-                .flat_map(|(name, _)| folders().map(|folder| folder.join(name.as_str())))
-                .find(|path| ignored.contains(path));
-            if let Some(path) = hidden {
-                let (path, name) = (self.shown(&path), &finding.name);
-                let reason = format!(
-                    "git ignores `{path}`, and its archive would be committed; `--only {name}` takes it anyway"
-                );
-                finding.offer = Err(Error::conflict(reason));
-            }
-        }
+        Ok((servers.into_iter().filter(|(name, _)| is_wanted(Kind::Mcp, name)).map(finding).collect(), unread))
     }
 
     /// Each agent's folder, with the agents that read it: first those whose skills Sealpack would put there.
@@ -166,25 +156,31 @@ impl Project {
 
         let found = Found::loaded(self.shown(folders[0]).as_ref(), "", Take::Authored, Ok(first.clone()));
         let mut offer = upload::offer(gate, &found)?;
-        let Some((locked, address)) = locked.and_then(|locked| Some((locked, locked.address.as_ref()?))) else {
+        let Some(locked) = locked else { return Ok(offer) };
+        let Some(address) = &locked.address else {
+            offer.notes.push(format!(
+                "`{}` gives a kind of source that Sealpack cannot follow, so it is pinned as an upload, which `update` skips",
+                locked.file
+            ));
             return Ok(offer);
         };
         let is_edited = locked.differs_from(&first.files);
         offer
             .notes
             .extend(is_edited.then(|| format!("it differs from what `{}` locked, and is taken as it is", locked.file)));
-        Ok(address.attribute(offer, &self.root, locked.commit.clone().filter(|_| !is_edited)))
+        let mut offer = address.attribute(offer, &self.root, locked.commit.clone().filter(|_| !is_edited));
+        if offer.upstream.as_ref().is_some_and(|upstream| upstream.commit.is_none()) {
+            offer.notes.push(
+                "`update` will replace any edits of yours with what its source has; the original stays set aside"
+                    .to_owned(),
+            );
+        }
+        Ok(offer)
     }
 
     /// A fresh clone may have the lock file and none of its skills.
     fn fetch_absent(&self, gate: &Gate, absent: Vec<(&UnitName, &Locked)>) -> Vec<Finding<'_>> {
-        let wanted = |(name, locked): &(&UnitName, &Locked)| {
-            let address = locked
-                .address
-                .clone()
-                .ok_or_else(|| Error::not_found("it is not here, and has no address to fetch it from"))?;
-            Ok(Wanted { name: (*name).clone(), address: address.at(locked.commit.as_deref(), "")? })
-        };
+        let wanted = |(name, locked): &(&UnitName, &Locked)| locked.wanted(name);
         let offers = source::current(gate, &self.root, &absent.iter().map(wanted).collect::<Vec<_>>());
         let finding = |((name, locked), offer): ((&UnitName, &Locked), Result<Offer>)| {
             let reference = locked.address.as_ref().and_then(|address| address.reference.clone());
@@ -196,6 +192,7 @@ impl Project {
                 paths: Vec::new(),
                 readers: Vec::new(),
                 lock: Some(locked.file),
+                locked: None,
                 offer,
             }
         };
@@ -203,7 +200,28 @@ impl Project {
     }
 }
 
-fn offer_of_entries(gate: &Gate, name: &str, entries: &[&Value]) -> Result<Offer> {
+fn expand_bare(agents: &[&Agent]) -> bool {
+    agents.iter().all(|agent| EXPAND_BARE.contains(&agent.id.as_str()))
+}
+
+/// For each word that could name a variable, the servers whose entries have it.
+fn mentions<'a>(entries: impl Iterator<Item = (&'a String, &'a Value)>) -> BTreeMap<String, BTreeSet<String>> {
+    let mut mentions = BTreeMap::<_, BTreeSet<_>>::new();
+    for (name, entry) in entries {
+        for word in entry.to_string().split(|c: char| !c.is_ascii_alphanumeric() && c != '_') {
+            mentions.entry(word.to_owned()).or_default().insert(name.clone());
+        }
+    }
+    mentions
+}
+
+/// Each entry comes with whether its agents expand `$NAME`.
+fn offer_of_entries(
+    gate: &Gate,
+    name: &str,
+    entries: &[(&Value, bool)],
+    is_taken: &dyn Fn(&str) -> bool,
+) -> Result<Offer> {
     // Agents' permission rules name a server's tools by this, so it must not change.
     if UnitName::slug(name).is_none_or(|slug| slug.as_str() != name) {
         return Err(Error::invalid("a unit's name is lowercase words joined by hyphens; rename it first"));
@@ -212,10 +230,10 @@ fn offer_of_entries(gate: &Gate, name: &str, entries: &[&Value]) -> Result<Offer
         Heading { name: format!("local/{name}"), description: "Imported from an agent's settings", version: "0.0.0" };
     let all = entries
         .iter()
-        .map(|entry| mcp::from_entry(&heading, entry))
+        .map(|&(entry, expands_bare)| Surroundings { expands_bare, is_taken }.convert(&heading, entry))
         .collect::<Result<Vec<_>, _>>()
         .map_err(Error::invalid)?;
-    let first = all.first().filter(|first| all.iter().all(|other| other.server.launch() == first.server.launch()));
+    let first = all.first().filter(|first| all.iter().all(|other| other.agrees_with(first)));
     let first = first.ok_or_else(|| Error::conflict("its entries differ; make them the same, or delete one"))?;
     let mut offer = upload::offer(
         gate,

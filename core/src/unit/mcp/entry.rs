@@ -3,19 +3,39 @@
 //! The result is committed or published, so a value that may be a secret never reaches it: in a header or a variable it
 //! becomes a reference, and anywhere else it stops the conversion. So does any setting that the result could not keep.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 use serde_json::{Map, Value, json};
 
-use super::{SCHEMA, Server, describe, secret};
+use super::input::Inputs;
+use super::secret::{self, compile};
+use super::{SCHEMA, Server, describe};
 use crate::File;
 
-/// `${V}`, `${V:-}`, `${env:V}`, `{env:V}` and `$V`. Agents give names that are not in capitals meanings of their own.
-static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?:\$\{(?:env:)?|\{env:)([A-Z_][A-Z0-9_]*)(:-)?\}|\$([A-Z_][A-Z0-9_]*)(?-u:\b)").expect("a constant")
-});
+/// `${V}`, `${V:-}`, `${env:V}` and `{env:V}`. Agents give names that are not in capitals meanings of their own.
+static REFERENCE: LazyLock<Regex> = LazyLock::new(|| compile(r"(?:\$\{(?:env:)?|\{env:)([A-Z_][A-Z0-9_]*)(:-)?\}"));
+
+static BARE: LazyLock<Regex> = LazyLock::new(|| compile(r"\$([A-Z_][A-Z0-9_]*)(?-u:\b)"));
+
+/// What an agent or a shell may fill in, other than a reference.
+static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| compile(r"\$[{(]|\{(?:env|file):|%[A-Z_][A-Z0-9_]{2,}%"));
+
+const UNPORTABLE: &str = "it holds text that only some agents expand, such as `${workspaceFolder}`, `$NAME`, \
+    a default after `:-`, or a variable in its host";
+
+/// The settings that say nothing when they are empty. An empty list of allowed tools says a great deal.
+const IDLE_IF_EMPTY: &str =
+    "args env env_vars headers http_headers autoApprove alwaysAllow disabledTools disabled_tools excludeTools";
+
+/// What an entry means also depends on where it stands.
+pub struct Surroundings<'a> {
+    /// Whether its agents take `$NAME` for a variable.
+    pub expands_bare: bool,
+    /// Whether another server uses a variable of this name, and so must not be sent this one's secret.
+    pub is_taken: &'a dyn Fn(&str) -> bool,
+}
 
 /// What a `server.json` says beside how to start the server.
 pub struct Heading<'a> {
@@ -30,19 +50,50 @@ pub struct Converted {
     pub server: Server,
     /// The variables that now stand for values that were written out.
     pub secrets: BTreeSet<String>,
+    withheld: BTreeMap<String, String>,
 }
 
-struct Entry {
+struct Entry<'a> {
     /// Those not yet taken.
     fields: Map<String, Value>,
     /// The variables that it refers to.
     referred: BTreeSet<String>,
+    /// The values that were left out, by header or variable.
+    withheld: BTreeMap<String, String>,
+    inputs: Inputs,
+    is_taken: &'a dyn Fn(&str) -> bool,
 }
 
-/// The error says why not, and quotes no value.
+/// For an entry that stands alone. The error says why not, and quotes no value.
 pub fn from_entry(heading: &Heading, entry: &Value) -> Result<Converted, String> {
-    let mut entry =
-        Entry { fields: entry.as_object().ok_or("it is not an object")?.clone(), referred: BTreeSet::new() };
+    Surroundings { expands_bare: false, is_taken: &|_| false }.convert(heading, entry)
+}
+
+impl Surroundings<'_> {
+    /// The error says why not, and quotes no value.
+    pub fn convert(&self, heading: &Heading, entry: &Value) -> Result<Converted, String> {
+        let text = entry.to_string();
+        let text = if self.expands_bare { BARE.replace_all(&text, "$${${1}}").into_owned() } else { text };
+        let entry = Entry {
+            fields: serde_json::from_str(&text).map_err(|_| "it is not an object")?,
+            referred: BTreeSet::new(),
+            withheld: BTreeMap::new(),
+            inputs: Inputs::new(heading.name.rsplit('/').next().unwrap_or_default()),
+            is_taken: self.is_taken,
+        };
+        convert(heading, entry)
+    }
+}
+
+impl Converted {
+    /// Whether both start the same server, with no secret that differs.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        self.server.launch() == other.server.launch()
+            && self.withheld.iter().all(|(name, ours)| other.withheld.get(name).is_none_or(|theirs| theirs == ours))
+    }
+}
+
+fn convert(heading: &Heading, mut entry: Entry) -> Result<Converted, String> {
     let transport = entry.take(&["type", "transport"]);
     let (key, choices) = match entry.take(&["url", "serverUrl", "httpUrl"]) {
         Value::String(url) => ("remotes", vec![entry.remote(&url, &transport)?]),
@@ -56,20 +107,17 @@ pub fn from_entry(heading: &Heading, entry: &Value) -> Result<Converted, String>
         let file = File::new(format!("{document:#}\n"));
         let server = describe(file.bytes()).ok()?.server?;
         let secrets = server.launch().variables().map(|variable| variable.name.clone());
-        Some(Converted { secrets: secrets.filter(|name| !entry.referred.contains(name)).collect(), file, server })
+        let secrets = secrets.filter(|name| !entry.referred.contains(name)).collect();
+        Some(Converted { secrets, withheld: entry.withheld.clone(), file, server })
     };
     let (all, last) = (choices.iter().filter_map(convert), choices.last().and_then(convert));
     let regular = all.into_iter().find(|converted| converted.server.launch().irregularity().is_none());
-    regular.or(last).ok_or_else(|| {
-        "it holds text that only some agents expand, such as `${workspaceFolder}`, \
-        a default after `:-`, or a variable in its host"
-            .to_owned()
-    })
+    regular.or(last).ok_or_else(|| UNPORTABLE.to_owned())
 }
 
-impl Entry {
+impl Entry<'_> {
     fn remote(&mut self, url: &str, transport: &Value) -> Result<Value, String> {
-        if secret::is_in(&masked(url)) {
+        if secret::is_in(&masked(url)?) {
             return Err("its URL seems to hold a secret; write `${NAME}` there".to_owned());
         }
         let mut headers = pairs(self.take(&["headers", "http_headers"]))?;
@@ -92,7 +140,7 @@ impl Entry {
     fn packages(&mut self) -> Result<Vec<Value>, String> {
         let line = [words(self.take(&["command"]))?, words(self.take(&["args"]))?].concat();
         let [command, args @ ..] = &line[..] else { return Err("it has neither a `command` nor a `url`".to_owned()) };
-        if secret::is_among(&line.iter().map(|word| masked(word)).collect::<Vec<_>>()) {
+        if secret::is_among(&line.iter().map(|word| masked(word)).collect::<Result<Vec<_>, _>>()?) {
             return Err("an argument seems to hold a secret; write `${NAME}` there, or move it to `env`".to_owned());
         }
         let mut env = pairs(self.take(&["env", "environment"]))?;
@@ -116,21 +164,40 @@ impl Entry {
     /// Headers or environment variables.
     fn named(&mut self, pairs: &[(String, String)]) -> Result<Vec<Value>, String> {
         let input = |(name, value): &(String, String)| {
-            let input = match secret::is_value_of(name, &masked(value)) {
-                true if value.starts_with("Bearer ") => json!({ "isSecret": true, "value": "Bearer " }),
-                true => json!({ "isSecret": true }),
-                false => self.input(value)?,
+            let input = if secret::is_value_of(name, &masked(value)?) {
+                self.withhold(name, value)?
+            } else {
+                self.input(value)?
             };
             Ok(with("name", name, input))
         };
         pairs.iter().map(input).collect()
     }
 
+    /// The input that stands for a value which may be a secret.
+    fn withhold(&mut self, name: &str, value: &str) -> Result<Value, String> {
+        if REFERENCE.is_match(value) {
+            return Err(format!("`{name}` joins a variable to text that may be a secret; make all of it one variable"));
+        }
+        self.withheld.insert(name.to_owned(), value.to_owned());
+        let scheme = if value.starts_with("Bearer ") { "Bearer " } else { "" };
+        let own = self.inputs.own(name);
+        match ((self.is_taken)(name), (self.is_taken)(&own)) {
+            (_, true) => Err(format!("another server uses `{own}`, which would stand for its `{name}`")),
+            (true, _) => Ok(json!({
+                "value": format!("{scheme}{{{own}}}"),
+                "variables": { own.as_str(): { "isRequired": true, "isSecret": true } },
+            })),
+            _ if scheme.is_empty() => Ok(json!({ "isSecret": true })),
+            _ => Ok(json!({ "isSecret": true, "value": scheme })),
+        }
+    }
+
     /// Text in which each reference is a declared `{NAME}`.
     fn input(&mut self, text: &str) -> Result<Value, String> {
         let mut variables = Map::new();
         let value = REFERENCE.replace_all(text, |reference: &Captures| {
-            let name = reference.get(1).or(reference.get(3)).map_or("", |name| name.as_str());
+            let name = &reference[1];
             let declared = json!({ "isRequired": reference.get(2).is_none(), "isSecret": secret::is_name(name) });
             variables.insert(name.to_owned(), declared);
             format!("{{{name}}}")
@@ -156,7 +223,9 @@ impl Entry {
             "name" | "description" | "source" | "registry" => true,
             "enabled" => *value == true,
             "tools" => *value == json!(["*"]),
-            _ => [Value::Null, json!(false), json!(""), json!([]), json!({})].contains(value),
+            "disabled" | "trust" | "required" => *value == false,
+            _ if *value == json!([]) || *value == json!({}) => IDLE_IF_EMPTY.split(' ').any(|idle| idle == key),
+            _ => value.is_null() || *value == "",
         };
         match self.fields.iter().find(|(key, value)| !is_default(key, value)) {
             Some((key, _)) => Err(format!("it sets `{key}`, which a `server.json` cannot hold")),
@@ -192,8 +261,9 @@ fn listed<'a>(
 }
 
 /// The text without its references, which hold no secret.
-fn masked(text: &str) -> String {
-    REFERENCE.replace_all(text, "").into_owned()
+fn masked(text: &str) -> Result<String, String> {
+    let rest = REFERENCE.replace_all(text, "").into_owned();
+    if PLACEHOLDER.is_match(&rest) { Err(UNPORTABLE.to_owned()) } else { Ok(rest) }
 }
 
 fn words(value: Value) -> Result<Vec<String>, String> {

@@ -139,6 +139,11 @@ impl Inputs {
         if is_variable_name(name) && name == name.to_ascii_uppercase() { name.to_owned() } else { self.prefixed(name) }
     }
 
+    /// A name for the variable `name` that is this server's alone.
+    pub fn own(&self, name: &str) -> String {
+        format!("{}{}", self.prefix, shout(name))
+    }
+
     fn prefixed(&self, name: &str) -> String {
         let name = shout(name);
         if name.starts_with(&self.prefix) { name } else { format!("{}{name}", self.prefix) }

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex};
 
 const NAME_ENDS: &str = "key keys token secret secrets password passwd passphrase pass pw pwd pin pat auth authorization \
     credential credentials creds cookie session signature sig jwt bearer dsn webhook license";
@@ -14,12 +14,14 @@ static SIGN: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-/// `name=value` or `name: value`, within a word, a URL or JSON.
-static ASSIGNMENT: LazyLock<Regex> =
-    LazyLock::new(|| compile(r#"([a-zA-Z0-9_.-]+)["']?(?:=|: |:["'])["']?([^&;,=:"']*)"#));
+/// The start of `name=value` or `name:value`, within a word, a URL or JSON.
+static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| compile(r#"([a-zA-Z0-9_.-]+)["']?[=:] *["']?"#));
 
-/// An image's digest or a commit, which look random and are not secret.
-static PINNED: LazyLock<Regex> = LazyLock::new(|| compile("@sha256:[0-9a-f]{64}|[@#][0-9a-f]{40}"));
+/// `user:password@`, with no scheme before it.
+static LOGIN: LazyLock<Regex> = LazyLock::new(|| compile("[^ /@:]:[^ /@][^ @]*@"));
+
+/// An image's digest or a commit, which look random, and the start of `npm:NAME@VERSION`, which looks like a login.
+static PINNED: LazyLock<Regex> = LazyLock::new(|| compile("@sha256:[0-9a-f]{64}|[@#][0-9a-f]{40}|^npm:"));
 
 /// `GITHUB_TOKEN`, `apiKey` or `--db-password`, but not `MAX_TOKENS`.
 pub fn is_name(name: &str) -> bool {
@@ -34,30 +36,54 @@ pub fn is_value_of(name: &str, value: &str) -> bool {
 
 /// For a command line, where `--token` tells of the next word.
 pub fn is_among(words: &[String]) -> bool {
-    let is_option = |word: &str| word.starts_with('-') && !word.contains('=') && is_name(word);
-    let is_port = |word: &str| word.bytes().all(|byte| byte.is_ascii_digit() || b":.".contains(&byte));
-    let is_told = |pair: &[String]| match pair[0].as_str() {
-        "-p" | "-P" | "-k" => !is_port(&pair[1]) && !pair[1].contains('@'),
-        "-u" | "--user" => pair[1].contains(':') && !is_port(&pair[1]),
-        option => is_option(option) && is_filled(&pair[1]) && !pair[1].starts_with("--"),
-    };
-    words.iter().any(|word| is_in(word)) || words.windows(2).any(is_told)
+    words.iter().any(|word| is_in(word)) || words.windows(2).any(|pair| tells(&pair[0], &pair[1]))
 }
 
+/// The text may be a whole command line, as after `sh -c`.
 pub fn is_in(text: &str) -> bool {
-    let is_machine_made = |run: &str| {
-        let has = |class: fn(&u8) -> bool| run.as_bytes().iter().any(class);
-        run.len() >= 28 || (run.len() >= 12 && has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic))
-    };
+    let words: Vec<_> = text.split_whitespace().map(|word| word.trim_matches(['"', '\''])).collect();
+    let value_at = |start: usize| text[start..].split(['&', ';', ',', '"', '\'']).next().unwrap_or_default();
+    let is_assigned =
+        |start: Captures| is_name(&start[1]) && start.get(0).is_some_and(|all| is_filled(value_at(all.end())));
+    let rest = PINNED.replace_all(text, "");
     SIGN.is_match(text)
-        || ASSIGNMENT.captures_iter(text).any(|pair| is_name(&pair[1]) && is_filled(&pair[2]))
-        || PINNED.replace_all(text, "").split(|c: char| !c.is_ascii_alphanumeric()).any(is_machine_made)
+        || LOGIN.is_match(&rest)
+        || ASSIGNMENT.captures_iter(text).any(is_assigned)
+        || words.windows(2).any(|pair| tells(pair[0], pair[1]))
+        || rest.split(|c: char| !c.is_ascii_alphanumeric()).any(is_machine_made)
+        || rest.split(|c: char| !c.is_ascii_alphanumeric() && !"+/".contains(c)).any(is_base64)
+}
+
+/// Whether an option says that the next word is a secret.
+fn tells(option: &str, next: &str) -> bool {
+    let is_port = next.bytes().all(|byte| byte.is_ascii_digit() || b":.".contains(&byte));
+    match option {
+        "-p" | "-P" | "-k" => !is_port && !next.contains('@'),
+        "-u" | "--user" => next.contains(':') && !is_port,
+        _ => {
+            option.starts_with('-')
+                && !option.contains('=')
+                && is_name(option)
+                && is_filled(next)
+                && !next.starts_with("--")
+        }
+    }
+}
+
+fn is_machine_made(run: &str) -> bool {
+    let has = |class: fn(&u8) -> bool| run.as_bytes().iter().any(class);
+    run.len() >= 28 || (run.len() >= 12 && has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic))
+}
+
+/// A path has the same letters, but far fewer capitals.
+fn is_base64(run: &str) -> bool {
+    run.len() >= 24 && 5 * run.bytes().filter(u8::is_ascii_uppercase).count() >= run.len()
 }
 
 fn is_filled(value: &str) -> bool {
-    !["", "true", "false", "bearer", "basic", "token"].contains(&value.trim().to_ascii_lowercase().as_str())
+    !["", "true", "false", "bearer", "basic", "token", "apikey"].contains(&value.trim().to_ascii_lowercase().as_str())
 }
 
-fn compile(pattern: &str) -> Regex {
+pub fn compile(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the patterns are constants")
 }
