@@ -1,5 +1,6 @@
 //! What changed between two sets of files, for a person to review.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
@@ -15,7 +16,7 @@ const TIME_BUDGET: Duration = Duration::from_secs(1);
 pub struct FileDiff {
     pub path: EntryPath,
     pub change: FileChange,
-    /// Unified hunks, with the publisher's text unescaped. `None` unless both sides are text that differs.
+    /// Unified hunks, with the publisher's text unescaped. Only `\n` ends a line. `None` if no text differs.
     pub hunks: Option<String>,
 }
 
@@ -44,17 +45,34 @@ pub fn between(old: &Files, new: &Files) -> Vec<FileDiff> {
     let changes: Vec<_> = changes(old, new).collect();
     let timeout = TIME_BUDGET / changes.len().max(1) as u32;
     let diff = |(path, change): (&EntryPath, FileChange)| {
-        let texts = text(old.get(path.as_str())).zip(text(new.get(path.as_str()))).filter(|(old, new)| old != new);
-        let hunks = texts
-            .map(|(old, new)| TextDiff::configure().timeout(timeout).diff_lines(old, new).unified_diff().to_string());
+        let old = old.get(path.as_str()).and_then(text).unwrap_or_default();
+        let new = new.get(path.as_str()).map_or(Some(Cow::Borrowed("")), text);
+        let hunks = new.filter(|new| *new != old).map(|new| hunks(&old, &new, timeout));
         FileDiff { path: path.clone(), change, hunks }
     };
     changes.into_iter().map(diff).collect()
 }
 
-/// A missing file is empty text.
-fn text(file: Option<&File>) -> Option<&str> {
-    str::from_utf8(file.map_or(&[], File::bytes)).ok().filter(|text| !text.contains('\0'))
+/// A file as a person is shown it, whole or in a diff. Neither a NUL nor invalid UTF-8 alone makes it binary.
+pub fn text(file: &File) -> Option<Cow<'_, str>> {
+    let bytes = file.bytes();
+    (!bytes.contains(&0) || str::from_utf8(bytes).is_ok()).then(|| String::from_utf8_lossy(bytes))
+}
+
+/// The library also ends a line at a lone CR, both when it splits and when it prints, so both are done here.
+fn hunks(old: &str, new: &str, timeout: Duration) -> String {
+    let [old, new] = [old, new].map(|text| Vec::from_iter(text.split_inclusive('\n')));
+    let diff = TextDiff::configure().timeout(timeout).diff_slices(&old, &new);
+    let mut hunks = String::new();
+    for hunk in diff.unified_diff().iter_hunks() {
+        hunks += &format!("{}\n", hunk.header());
+        for change in hunk.iter_changes() {
+            let line: &str = change.value();
+            let end = if line.ends_with('\n') { "" } else { "\n\\ No newline at end of file\n" };
+            hunks += &format!("{}{line}{end}", change.tag());
+        }
+    }
+    hunks
 }
 
 impl FileChange {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use maud::{Markup, html};
-use sealpack_core::diff::{FileChange, FileDiff};
+use sealpack_core::diff::{self, FileChange, FileDiff};
 use sealpack_core::scan::Finding;
 use sealpack_core::visible::visible;
 use sealpack_core::{File, Files};
@@ -19,13 +19,12 @@ const REACH: usize = 240;
 
 /// One page of a file, counted from 1, with the lines of `findings` marked.
 pub fn file(file: &File, findings: &[&Finding], page: usize, link: &Link) -> Markup {
-    let bytes = file.bytes();
-    if bytes.is_empty() {
-        return notice(Tone::Plain, "this file is empty");
-    } else if bytes.contains(&0) && str::from_utf8(bytes).is_err() {
+    let Some(text) = diff::text(file) else {
         return notice(Tone::Plain, &format!("this file is not text; its hash is `{}`", file.sha256()));
+    };
+    if text.is_empty() {
+        return notice(Tone::Plain, "this file is empty");
     }
-    let text = String::from_utf8_lossy(bytes);
     let starts: Vec<_> = std::iter::successors(Some(0), |start| next_page(&text, *start)).collect();
     let page = page.clamp(1, starts.len());
     let (start, end) = (starts[page - 1], starts.get(page).copied().unwrap_or(text.len()));
@@ -48,7 +47,7 @@ fn next_page(text: &str, start: usize) -> Option<usize> {
 }
 
 /// The lines at and beside some findings, by path and number.
-pub struct Nearby<'a>(BTreeMap<(&'a str, usize), &'a str>);
+pub struct Nearby<'a>(BTreeMap<(&'a str, usize), String>);
 
 impl<'a> Nearby<'a> {
     /// Reads each file once, however many findings it has. A line too long for a page is left out.
@@ -57,10 +56,12 @@ impl<'a> Nearby<'a> {
         findings.iter().for_each(|finding| wanted.entry(&finding.path).or_default().extend(numbers(finding)));
         let mut found = BTreeMap::new();
         for (path, numbers) in wanted {
-            let text = files.get(path).and_then(|file| str::from_utf8(file.bytes()).ok()).unwrap_or_default();
+            let text = files.get(path).and_then(diff::text).unwrap_or_default();
             let mut lines = text.lines().zip(1..);
             let lines = numbers.into_iter().map_while(|wanted| lines.find(|(_, number)| *number == wanted));
-            found.extend(lines.filter(|(line, _)| line.len() <= PAGE_BYTES).map(|(line, at)| ((path, at), line)));
+            found.extend(
+                lines.filter(|(line, _)| line.len() <= PAGE_BYTES).map(|(line, at)| ((path, at), line.to_owned())),
+            );
         }
         Self(found)
     }
