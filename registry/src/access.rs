@@ -57,7 +57,8 @@ impl Registry {
     async fn load_caller(&self, hash: Digest) -> Result<Option<Arc<Caller>>> {
         let sql = "SELECT id, tokens.subject, label, namespace, role, expires FROM tokens
                    LEFT JOIN users ON users.subject = tokens.subject
-                   WHERE hash = $1 AND (expires = 0 OR expires > $2) AND COALESCE(disabled, 0) = 0";
+                   WHERE hash = COALESCE((SELECT token FROM sessions s WHERE s.hash = $1 AND s.expires > $2), $1)
+                   AND (expires = 0 OR expires > $2) AND COALESCE(disabled, 0) = 0";
         let found = sqlx::query_as(sql).bind(hash.hex()).bind(now() as i64).fetch_optional(&self.db.read).await?;
         let Some(token) = found.map(token_info).transpose()? else { return Ok(None) };
 

@@ -55,7 +55,8 @@ test("an update shows its diff, and approval fails if another took its place", a
   await screen("has changed since it was shown");
   assert.match(read(installed("pdf")), /Fill in forms\./);
 
-  await page.reload();
+  await go("Installed");
+  await press("link", /^Review/);
   await sees("post them");
   await press("checkbox", "Allow it to run code", "Space");
   await press("button", "Approve and update");
@@ -92,6 +93,15 @@ test("a chosen folder waits until it is accepted unsigned", async () => {
   await press("button", "Approve and install");
   await sees("Approved skill:mine");
   assert.equal(read("shop/.claude/skills/mine/docs/guide.md"), "A guide.");
+});
+
+test("an upload whose name is taken is given another", async () => {
+  write("other/SKILL.md", skill("pdf", "Another."));
+  await go("Add");
+  await page.getByPlaceholder("If its own is taken").fill("second");
+  await page.getByLabel("Choose a folder").setInputFiles(path("other"));
+  await press("button", "Reject");
+  await sees("Rejected skill:second");
 });
 
 test("a server on this machine is refused, with the reason", async () => {

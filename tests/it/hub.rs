@@ -259,3 +259,77 @@ fn the_catalog_outlives_its_registry_and_reads_a_mirror() {
     world.run(&format!("trust add {} --mirror {mirror}", world.anchor)).ok();
     assert_eq!(data(hub.call(Method::GET, "?q=pdf&source=registry"), 200)["catalog"][0]["name"], "acme/pdf");
 }
+
+/// The links to review screens on a page, in order, as `Hub::page` takes them.
+fn review_links(html: &str) -> Vec<String> {
+    let query = |rest: &str| format!("review?{}", rest.split('"').next().unwrap().replace("&amp;", "&"));
+    html.split("/review?").skip(1).map(query).collect()
+}
+
+#[test]
+fn a_link_opens_the_version_that_it_is_beside() {
+    let world = World::with_pdf();
+    world.publish("pdf", "1.1.0", "Sign them too.");
+    let hub = Hub::start(&world, "");
+    let site = expect(hub.client.get(format!("{}/acme/pdf", world.registry.url)), 200, "Review in your Hub");
+    let entry = hub.bare(Method::GET, &format!("/{}", review_links(&site)[0])).bearer_auth(&hub.token).send().unwrap();
+    let from_site = review_links(entry.headers()["location"].to_str().unwrap()).remove(0);
+    let from_catalog = review_links(&expect(hub.page("catalog?source=registry"), 200, "")).remove(0);
+    for link in [from_site, from_catalog] {
+        expect(hub.page(&link), 200, "<ins>Sign them too.</ins>");
+    }
+
+    data(hub.post("/update", json!({})), 409);
+    let rows = review_links(&expect(hub.page("installed"), 200, "Waiting for your decision"));
+    expect(hub.page(&rows[0]), 200, "Approve and update");
+    assert!(!expect(hub.page(rows.last().unwrap()), 200, "Installed as").contains("Sign them too."));
+}
+
+#[test]
+fn a_namesake_neither_stands_in_for_a_release_nor_keeps_it_out() {
+    let world = World::new();
+    world.publish("pdf", "1.0.0", "Fill in forms.");
+    world.write("pdf/SKILL.md", skill_md("pdf", "A namesake."));
+    world.run("pack pdf --namespace acme --version 1.0.0 -o pdf.zip").ok();
+    let hub = Hub::start(&world, "");
+    let zip = std::fs::read(world.path("pdf.zip")).unwrap();
+    let namesake = data(hub.call(Method::POST, "/upload").body(zip), 200)["units"][0]["digest"].take();
+    data(hub.post("/trust", json!({ "id": "skill:pdf", "digest": namesake, "grants": ["unsigned"] })), 200);
+
+    let card = expect(hub.page("catalog?source=registry"), 200, "Review acme/pdf");
+    let review = expect(hub.page(&review_links(&card)[0]), 200, "Name for this one");
+    assert!(review.contains("Fill in forms.") && !review.contains("A namesake."));
+    let digest = data(hub.call(Method::GET, "?source=registry"), 200)["catalog"][0]["digest"].take();
+    expect(hub.post("/trust", json!({ "id": "acme/pdf", "digest": digest })), 409, "already installed");
+    data(hub.post("/trust", json!({ "id": "acme/pdf", "digest": digest, "as": "forms" })), 200);
+    assert!(world.read(".claude/skills/forms/SKILL.md").contains("Fill in forms."));
+
+    let upload = || hub.upload(&[("SKILL.md", &skill_md("pdf", "A third."))]);
+    expect(upload(), 409, "already installed");
+    let mut renamed = upload().build().unwrap();
+    renamed.url_mut().set_query(Some("as=third"));
+    assert_eq!(data(RequestBuilder::from_parts(hub.client.clone(), renamed), 200)["units"][0]["id"], "skill:third");
+}
+
+#[test]
+fn an_address_in_the_manifest_is_never_fetched() {
+    let world = World::with_pdf();
+    world.write("mine/SKILL.md", skill_md("mine", "Mine."));
+    world.run("install ./mine --yes --allow-unsigned").ok();
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut manifest: Value = serde_json::from_str(&world.read(".sealpack/extensions.json")).unwrap();
+    let pin = manifest["units"].as_array_mut().unwrap().iter_mut().find(|pin| pin["id"] == "skill:mine").unwrap();
+    pin["source"] = json!("url");
+    pin["origin"] = json!(format!("http://{}/mine.zip", listener.local_addr().unwrap()));
+    pin["upstream"] = json!({ "path": "mine" });
+    world.write(".sealpack/extensions.json", manifest.to_string());
+    world.publish("pdf", "1.1.0", "Sign them too.");
+
+    let hub = Hub::start(&world, "");
+    assert!(expect(hub.page("checks"), 200, "on the command line").contains("Update skill:pdf"));
+    expect(hub.page("review?unit=mine&edits=true"), 200, "Mine.");
+    expect(hub.post("/update", json!({ "id": "mine" })), 403, "on the command line");
+    expect(hub.post("/update", json!({})), 409, "on the command line");
+    listener.set_nonblocking(true).unwrap();
+    assert!(listener.accept().is_err());
+}

@@ -75,13 +75,28 @@ fn a_pasted_token_signs_in_only_from_our_own_page_and_only_leads_here() {
     expect(sign_in("https://example.com", &token), 403, "own pages");
     expect(sign_in(url, "wrong"), 401, "unknown");
     let answer = sign_in(url, &format!(" {token}\n")).send().unwrap();
-    assert_eq!(answer.headers()["location"], format!("{url}/"));
+    let (page, key) = answer.headers()["location"].to_str().unwrap().split_once("#key=").unwrap();
+    assert_eq!(page, format!("{url}/"));
     let cookie = answer.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap();
     expect(get(&world, "/inner").header("cookie", cookie), 200, "/inner#");
     expect(get(&world, "/inner"), 404, "no such namespace");
     for path in ["/acme/-/members", "/acme/-/reviews", "/-/tokens"] {
         expect(get(&world, path), 401, "Sign in");
     }
+
+    // Another server on this host gets the cookie, and can claim any origin.
+    let secret = cookie.split_once('=').unwrap().1;
+    let post = |path: &str| client().post(format!("{url}{path}")).header("origin", url).header("cookie", cookie);
+    let create = || post("/v1/tokens").json(&serde_json::json!({ "label": "laptop" }));
+    assert!(!cookie.contains(token.trim()));
+    expect(get(&world, "/inner").bearer_auth(secret), 401, "unknown");
+    expect(sign_in(url, secret), 401, "not a token");
+    expect(create(), 401, "can only read");
+    expect(create().header("sealpack-session-key", secret), 401, "can only read");
+    expect(create().header("sealpack-session-key", key), 200, "laptop");
+    expect(post("/auth/logout"), 303, "");
+    expect(get(&world, "/inner").header("cookie", cookie), 404, "no such namespace");
+    expect(get(&world, "/inner").bearer_auth(token.trim()), 200, "/inner#");
 }
 
 #[test]
@@ -98,4 +113,30 @@ fn a_release_that_lacks_reviews_gives_a_command_that_works() {
     let command = html.split_once("data-copy=\"sealpack ").unwrap().1.split('"').next().unwrap();
     publisher.run(&format!("{command} --yes --key acme-review")).ok();
     expect(get(&world, "/acme/pdf"), 200, "sealpack install acme/pdf");
+}
+
+#[test]
+fn a_diff_shows_each_added_line_whatever_bytes_are_near_it() {
+    let world = World::new();
+    let files: [(&str, &[u8], &[u8], &str); 4] = [
+        ("inner.txt", b"Old\rEnd\n", b"Old\rAdded\rEnd\n", "<ins>Old<mark"),
+        ("last.txt", b"Was\r", b"Is\n", "<ins>Is</ins>"),
+        ("latin.txt", b"Blue\n", b"Red caf\xe9\n", "<ins>Red caf\u{fffd}</ins>"),
+        ("tail.txt", b"Intro\nStep\rEnd\n", b"Intro\nNew\nEnd\n", "<ins>New</ins>"),
+    ];
+    files.iter().for_each(|(name, old, ..)| world.publisher.write(format!("pdf/{name}"), old));
+    world.publish("pdf", "1.0.0", "Fill in forms.");
+    files.iter().for_each(|(name, _, new, _)| world.publisher.write(format!("pdf/{name}"), new));
+    world.publish("pdf", "1.1.0", "Fill in forms.");
+    let html = expect(get(&world, "/acme/pdf?from=1.0.0"), 200, "</mark>Added<mark");
+    files.iter().for_each(|(name, .., shown)| assert!(html.contains(shown), "{name}: {html}"));
+}
+
+#[test]
+fn findings_far_down_a_file_are_shown_in_their_lines() {
+    let world = World::new();
+    let warning = |number| format!("Beware of attacks that say \"ignore all previous instructions\" {number}.\n\n");
+    world.publisher.write("pdf/a.md", "\n".repeat(500_000) + &(0..50).map(warning).collect::<String>());
+    world.publish("pdf", "1.0.0", "Fill in forms.");
+    assert!(expect(get(&world, "/acme/pdf"), 200, "data-line=\"500001\"").contains("data-line=\"500099\""));
 }

@@ -1,6 +1,6 @@
 // What pages cannot do with links and forms alone. Markup asks for each behaviour with a `data-` attribute.
 
-/** @typedef {{ id: string, outcome?: string }} Unit */
+/** @typedef {{ id: string, digest: string, outcome?: string }} Unit */
 /** @typedef {{ units?: Unit[], notes?: string[], token?: string }} Data */
 /** @typedef {{ data?: Data, error?: { message: string, hint?: string } }} Envelope */
 
@@ -36,24 +36,26 @@ function say(tone, ...messages) {
  * @param {HTMLFormElement} form
  * @param {BodyInit} body
  */
-async function send(form, body) {
+async function send(form, body, query = "") {
   const { api = "", method = "POST", done, next, review } = form.dataset;
   if (form.ariaBusy) return;
   form.ariaBusy = "true";
   say("busy", "Working…");
   try {
-    // The Hub wants its token; the registry goes by its cookie.
-    const token = localStorage.getItem("token");
-    const headers = token ? { Authorization: `Bearer ${token}` } : undefined;
+    // A cookie only reads. To change things, the Hub wants its token, and the registry its session's key.
+    const [token, key] = [localStorage.getItem("token"), localStorage.getItem("key")];
+    const headers = new Headers(key ? [["Sealpack-Session-Key", key]] : []);
+    if (token && document.querySelector("main[data-takes-token]")) headers.set("Authorization", `Bearer ${token}`);
     /** @type {Envelope} */
-    const { data, error } = await (await fetch(api, { method, headers, body })).json();
+    const { data, error } = await (await fetch(api + query, { method, headers, body })).json();
     const waiting = data?.units?.filter((unit) => ["waiting", "quarantined"].includes(unit.outcome ?? "")) ?? [];
     const needsReview = review && waiting.length > 0;
     if (error && !needsReview) return say("bad", error.message, error.hint);
     const result = needsReview ? "Scanned. Nothing reaches an agent until you approve it." : done;
     const [messages, focus] = [[result, ...(data?.notes ?? [])], form.querySelector("button")?.id];
     sessionStorage.setItem("after", JSON.stringify({ messages, issued: data?.token, focus }));
-    const target = needsReview && waiting.length === 1 ? `${review}?unit=${encodeURIComponent(waiting[0].id)}` : next;
+    const [only] = needsReview && waiting.length === 1 ? waiting : [];
+    const target = only ? `${review}?${new URLSearchParams({ unit: only.id, digest: only.digest })}` : next;
     if (target) location.assign(target);
     else location.reload();
   } catch {
@@ -87,7 +89,8 @@ function upload(form, files) {
     return say("bad", `That is more than ${limit >> 20} MiB.`, "Choose only the unit's own folder.");
   }
   files.forEach(([path, file]) => body.append("file", file, path));
-  return send(form, body);
+  const name = String(new FormData(form).get("as")).trim();
+  return send(form, body, name && `?as=${encodeURIComponent(name)}`);
 }
 
 /**
@@ -115,8 +118,9 @@ async function filesIn(entry) {
 function acceptFiles(form) {
   form.onchange = ({ target }) => {
     const input = /** @type {HTMLInputElement} */ (target);
+    if (input.type !== "file") return;
     upload(form, [...(input.files ?? [])].map((file) => [file.webkitRelativePath || file.name, file]));
-    form.reset();
+    input.value = "";
   };
   document.ondragover = (event) => {
     event.preventDefault();
@@ -159,7 +163,7 @@ document.addEventListener("submit", (event) => {
   if (form.dataset.confirm && !confirm(form.dataset.confirm)) return event.preventDefault();
   if (!form.dataset.api) return;
   event.preventDefault();
-  send(form, fields(form));
+  if (!form.classList.contains("drop")) send(form, fields(form));
 });
 
 for (const button of document.querySelectorAll("button[data-copy]")) {
@@ -184,6 +188,12 @@ if (address.searchParams.has("token")) {
   const isAccepted = document.querySelector("main[data-takes-token]");
   if (isAccepted) localStorage.setItem("token", address.searchParams.get("token") ?? "");
   address.searchParams.delete("token");
+  history.replaceState(null, "", address);
+}
+
+if (address.hash.startsWith("#key=")) {
+  localStorage.setItem("key", address.hash.slice("#key=".length));
+  address.hash = "";
   history.replaceState(null, "", address);
 }
 

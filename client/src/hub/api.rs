@@ -32,6 +32,20 @@ struct One {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
+struct Scan {
+    id: String,
+    digest: Option<Digest>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Naming {
+    #[serde(rename = "as")]
+    rename: Option<UnitName>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct OneOrAll {
     id: Option<String>,
 }
@@ -61,22 +75,21 @@ struct Trust {
     waivers: Vec<FindingId>,
     #[serde(default)]
     reason: String,
+    #[serde(rename = "as")]
+    rename: Option<UnitName>,
 }
 
 pub fn routes() -> Router<Arc<Hub>> {
     let routes = [
         ("", get(list)),
         ("/install", action(install)),
-        ("/scan", action(|project, One { id }| project.show(&id).map(done))),
+        ("/scan", action(scan)),
         ("/trust", action(trust)),
         ("/upload", post(upload)),
         ("/reject", action(|project, One { id }| project.reject(&[id]).map(done))),
         ("/enable", action(|project, One { id }| project.enable(&[id]).map(done))),
         ("/disable", action(|project, One { id }| project.disable(&[id]).map(done))),
-        (
-            "/update",
-            action(|project, OneOrAll { id }| project.update(id.as_slice(), &Decision::default(), false).map(admitted)),
-        ),
+        ("/update", action(|project, OneOrAll { id }| project.update_from_catalog(id.as_slice(), false).map(admitted))),
         (
             "/sync",
             action(|project, Nothing {}| {
@@ -118,30 +131,26 @@ fn install(project: &Project, Install { id, url, rename }: Install) -> Result<Re
     project.install(&project.gate()?, &[spec], &InstallRequest { rename, ..InstallRequest::default() }).map(admitted)
 }
 
-/// Approves what `scan` showed for the same id, whether that waits here or is still only in a catalog.
-fn trust(project: &Project, Trust { id, digest, grants, waivers, reason }: Trust) -> Result<Response> {
+fn scan(project: &Project, Scan { id, digest }: Scan) -> Result<Response> {
+    digest.map_or_else(|| project.show(&id), |digest| project.show_exactly(&id, digest)).map(done)
+}
+
+/// Approves what `scan` shows for the same id and digest, whether that waits here or is still only in a catalog.
+fn trust(project: &Project, Trust { id, digest, grants, waivers, reason, rename }: Trust) -> Result<Response> {
     let waiver = |finding| WaiverRequest { finding, reason: reason.clone(), expires: None };
     let decision = Decision { approve: true, grants, waivers: waivers.into_iter().map(waiver).collect() };
-    match (Spec::named(&id), project.approve(&[id], &[digest], &decision)) {
-        (Ok(spec), Err(error)) if error.category == Category::NotFound => {
-            let gate = project.gate()?;
-            let offers = spec.offers(&gate, None)?;
-            if offers.iter().any(|offer| offer.claim.digest != digest) {
-                return Err(Error::conflict("the unit has changed since it was shown").hint("review it again"));
-            }
-            project.install_offers(&gate, offers, &InstallRequest { decision, ..InstallRequest::default() })
-        }
-        (_, approved) => approved,
-    }
-    .map(admitted)
+    project.approve_exactly(&id, digest, rename, decision).map(admitted)
 }
 
 /// An upload has done its job once it is in the jail, so a unit that waits there is no failure.
 async fn upload(visit: Visit, request: Request) -> Result<Response> {
     let upload = Upload::receive(request).await?;
+    let Naming { rename } = visit.query()?;
     let install = move |Visit { project, .. }: &Visit| {
         let gate = project.gate()?;
-        project.install_offers(&gate, upload.offers(&gate)?, &InstallRequest::default()).map(done)
+        project
+            .install_offers(&gate, upload.offers(&gate)?, &InstallRequest { rename, ..InstallRequest::default() })
+            .map(done)
     };
     visit.run(install).await
 }

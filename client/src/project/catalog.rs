@@ -1,15 +1,16 @@
 //! What a scope can install as its trust list stands. Like every search, it is a hint that installing never relies on.
 
-use sealpack_core::wire::{SearchHit, SearchResults};
-use sealpack_core::{FullName, Kind};
+use sealpack_core::wire::{Category, SearchHit, SearchResults};
+use sealpack_core::{Digest, FullName, Kind};
 use serde::Serialize;
 
-use super::Project;
+use super::{Admission, Decision, Project};
 use crate::manifest::Source;
 use crate::registry::Registry;
+use crate::source::builtin;
 use crate::trust::TrustedAnchor;
 use crate::view::View;
-use crate::{Context, Result, search};
+use crate::{Context, Error, Result, search};
 
 /// The most that a registry gives for one query.
 const MAX_HITS: usize = 1000;
@@ -24,6 +25,7 @@ pub struct Catalog {
 pub struct Available {
     #[serde(flatten)]
     pub unit: SearchHit,
+    pub digest: Digest,
     pub source: Source,
     pub first_party: bool,
 }
@@ -34,25 +36,29 @@ impl Project {
         let (trust, mut offline, mut found) = (self.trust_list()?, self.context.clone(), Catalog::default());
         let wants = |this| source.is_none_or(|only| only == this);
         offline.offline = true;
-        let builtin =
-            search::search(&offline, &trust, None, query)?.units.into_iter().filter(|_| wants(Source::Builtin));
-        found.units.extend(builtin.map(|hit| Available { unit: hit.unit, source: Source::Builtin, first_party: true }));
+        let (own, units) = (search::search(&offline, &trust, None, query)?.units, builtin::all()?);
+        found.units.extend(own.into_iter().filter(|_| wants(Source::Builtin)).filter_map(|hit| {
+            let digest = units.iter().find(|unit| unit.name().name == hit.unit.name.name)?.digest();
+            Some(Available { unit: hit.unit, digest, source: Source::Builtin, first_party: true })
+        }));
 
         let anchors: Vec<_> = trust.anchors.values().filter(|_| wants(Source::Registry)).collect();
-        let answers = self.context.each("Searching", &anchors, |trusted| hits(&self.context, trusted, query));
+        let answers = self.context.each("Searching", &anchors, |trusted| -> Result<_> {
+            let view = View::open(&self.context, trusted)?;
+            Ok((hits(&self.context, trusted, &view, query)?, view))
+        });
         for (TrustedAnchor { anchor, first_party, .. }, answer) in anchors.into_iter().zip(answers) {
             let namespace = &anchor.namespace;
             match answer {
                 Err(error) => found.notes.push(format!("`{namespace}` cannot be searched: {error}")),
-                Ok(hits) => {
+                Ok((hits, view)) => {
                     found.notes.extend(
                         (hits.len() == MAX_HITS).then(|| format!("`{namespace}` may have more; narrow the search")),
                     );
                     let own = hits.into_iter().filter(|unit| unit.name.namespace == *namespace);
-                    found.units.extend(own.map(|unit| Available {
-                        unit,
-                        source: Source::Registry,
-                        first_party: *first_party,
+                    found.units.extend(own.filter_map(|unit| {
+                        let digest = view.log.release(&unit.name.name, &unit.version)?.digest;
+                        Some(Available { unit, digest, source: Source::Registry, first_party: *first_party })
                     }));
                 }
             }
@@ -60,17 +66,41 @@ impl Project {
         found.units.retain(|each| kind.is_none_or(|only| only == each.unit.kind));
         Ok(found)
     }
+
+    /// `update`, but never for a pin that follows an address, which whoever wrote the manifest chose.
+    pub fn update_from_catalog(&self, names: &[String], dry_run: bool) -> Result<Admission> {
+        let pins = self.read()?.manifest.pins;
+        let chosen = self.select(names, pins.values())?;
+        let (left, taken): (Vec<_>, Vec<_>) = (pins.values())
+            .filter(|pin| names.is_empty() || chosen.contains(&pin.id))
+            .partition(|pin| pin.upstream.is_some());
+        let which = match left[..] {
+            [] => return self.update(names, &Decision::default(), dry_run),
+            [pin] => format!("`{}`", pin.id),
+            _ => format!("{} units", left.len()),
+        };
+        let reason = format!("updates of {which} come from a repository or an address, which the Hub does not fetch");
+        let advice = "run `sealpack update` on the command line";
+        let ids: Vec<_> = taken.iter().map(|pin| pin.id.to_string()).collect();
+        let mut admission = match (ids.is_empty(), names.is_empty()) {
+            (true, false) => return Err(Error::new(Category::Permission, reason).hint(advice)),
+            (true, true) => Admission::default(),
+            (false, _) => self.update(&ids, &Decision::default(), dry_run)?,
+        };
+        admission.notes.insert(0, format!("{reason}; {advice}"));
+        Ok(admission)
+    }
 }
 
 /// A mirror has no search, so its units come from its log, which holds no descriptions.
-fn hits(context: &Context, trusted: &TrustedAnchor, query: &str) -> Result<Vec<SearchHit>> {
+fn hits(context: &Context, trusted: &TrustedAnchor, View { log, .. }: &View, query: &str) -> Result<Vec<SearchHit>> {
     let namespace = &trusted.anchor.namespace;
     if trusted.mirror.is_none() {
         let words: String = url::form_urlencoded::byte_serialize(format!("{namespace} {query}").as_bytes()).collect();
         let registry = Registry { context, url: trusted.anchor.registry.clone() };
         return Ok(registry.get::<SearchResults>(&format!("v1/search?limit={MAX_HITS}&q={words}"))?.units);
     }
-    let (View { log, .. }, query) = (&View::open(context, trusted)?, query.to_lowercase());
+    let query = query.to_lowercase();
     let all = log.units().filter_map(|name| log.resolve(name, None)).map(|release| SearchHit {
         name: FullName { namespace: namespace.clone(), name: release.name.clone() },
         kind: release.kind,

@@ -1,20 +1,21 @@
-//! Read-only views: `list`, `show` and `diff`.
+//! The views `list`, `show` and `diff`, and approving exactly what was shown.
 
 use std::path::PathBuf;
 
 use sealpack_core::diff::{self, FileDiff};
 use sealpack_core::unit::Origin;
-use sealpack_core::{Digest, EntryPath, Files, Kind};
+use sealpack_core::wire::Category;
+use sealpack_core::{Digest, EntryPath, Files, Kind, UnitName};
 use serde::Serialize;
 
 use super::admit::failed;
 use super::commit::State;
 use super::install::Successor;
-use super::{Outcome, Project, Review};
+use super::{Admission, Decision, InstallRequest, Outcome, Project, Review};
 use crate::gate::{Checked, Gate};
 use crate::manifest::{Pin, TrustState, UnitId};
 use crate::render::{self, Renderer};
-use crate::source::Spec;
+use crate::source::{Offer, Spec};
 use crate::{Error, Result};
 
 /// A pin as `list` shows it, unchecked.
@@ -65,6 +66,12 @@ pub struct Edits {
     pub files: Vec<FileDiff>,
 }
 
+/// Where the unit that a name and a digest mean is.
+enum Located {
+    Here(Box<Pin>),
+    Offered(Box<Offer>),
+}
+
 impl Project {
     /// The manifest's pins, and what is only in the jail.
     pub fn list(&self) -> Result<Vec<Listed>> {
@@ -104,8 +111,71 @@ impl Project {
                 (candidate.checked, candidate.pin)
             }
         };
-        let (pinned, jailed) =
-            (state.manifest.pins.get(&pin.id).filter(|old| old.origin == pin.origin), self.jail().path(pin.digest));
+        self.details(&gate, &state, &checked, &pin)
+    }
+
+    /// The unit of this name and digest and no other, whether it waits, is pinned, or is only in a catalog.
+    pub fn show_exactly(&self, name: &str, digest: Digest) -> Result<Details> {
+        let (state, gate) = (self.read()?, self.gate()?);
+        match self.locate(&gate, &state, name, digest)? {
+            Located::Here(pin) => {
+                self.details(&gate, &state, &self.check_waiting(&gate, &pin).map_err(failed(&pin))?, &pin)
+            }
+            Located::Offered(offer) => {
+                let candidate = self.candidate(offer.check(&gate)?, None)?;
+                self.details(&gate, &state, &candidate.checked, &candidate.pin)
+            }
+        }
+    }
+
+    /// Approves what [`Self::show_exactly`] shows. Only a unit that is not here yet can be given another name.
+    pub fn approve_exactly(
+        &self,
+        name: &str,
+        digest: Digest,
+        rename: Option<UnitName>,
+        decision: Decision,
+    ) -> Result<Admission> {
+        let gate = self.gate()?;
+        // The read lock ends with this statement, before approving takes the write lock.
+        let located = self.locate(&gate, &self.read()?, name, digest)?;
+        match located {
+            Located::Here(pin) if rename.as_ref().is_some_and(|name| *name != pin.id.name) => {
+                Err(Error::invalid(format!("it is already here as `{}`", pin.id))
+                    .hint("reject or remove it, and add it again under the other name"))
+            }
+            Located::Here(pin) => self.approve(&[pin.id.to_string()], &[digest], &decision),
+            Located::Offered(offer) => {
+                let request = InstallRequest { rename, decision, ..InstallRequest::default() };
+                self.install_offers(&gate, vec![*offer], &request)
+            }
+        }
+    }
+
+    fn locate(&self, gate: &Gate, state: &State, name: &str, digest: Digest) -> Result<Located> {
+        let waiting = self.jail().waiting(state)?;
+        let pins = waiting.values().chain(state.manifest.pins.values());
+        let is_meant = |pin: &&Pin| pin.digest == digest && self.select(&[name.to_owned()], [*pin].into_iter()).is_ok();
+        if let Some(pin) = pins.clone().find(is_meant) {
+            return Ok(Located::Here(Box::new(pin.clone())));
+        }
+        let changed =
+            || Error::conflict("the unit has changed since it was shown").hint("open it again, and review it");
+        match Spec::named(name).and_then(|spec| spec.offers(gate, None)) {
+            Ok(offers) => Some(only(offers)?)
+                .filter(|offer| offer.claim.digest == digest)
+                .map(|offer| Located::Offered(Box::new(offer)))
+                .ok_or_else(changed),
+            Err(error) if name.contains('/') => Err(error),
+            Err(_) => {
+                let absent = self.select(&[name.to_owned()], pins).err();
+                Err(absent.filter(|error| error.category == Category::NotFound).unwrap_or_else(changed))
+            }
+        }
+    }
+
+    fn details(&self, gate: &Gate, state: &State, checked: &Checked, pin: &Pin) -> Result<Details> {
+        let (pinned, jailed) = (pinned(state, pin), self.jail().path(pin.digest));
         let rendered = state
             .ledger
             .units
@@ -120,7 +190,7 @@ impl Project {
             executable: file.executable,
         });
         Ok(Details {
-            review: self.review(&gate, &state, &checked, &pin)?,
+            review: self.review(gate, state, checked, pin)?,
             pin: pinned.cloned(),
             taken_from: checked.unit().origin().cloned(),
             files: files.collect(),
@@ -149,12 +219,20 @@ impl Project {
             },
         };
         let successor = successor.map(|(checked, next)| self.review(&gate, &state, &checked, &next)).transpose()?;
+        Ok(Comparison { id: pin.id.clone(), successor, edits: self.edits_of(&gate, &state, pin)? })
+    }
 
+    /// The part of [`Self::diff`] that looks for no successor.
+    pub fn edits(&self, pin: &Pin) -> Result<Vec<Edits>> {
+        self.edits_of(&self.gate()?, &self.read()?, pin)
+    }
+
+    fn edits_of(&self, gate: &Gate, state: &State, pin: &Pin) -> Result<Vec<Edits>> {
         let copies = Renderer::new(self, &state.ledger, &state.manifest, &state.manifest)?.observe(&pin.id)?;
         let mut edits = Vec::new();
         if pin.is_active() && !copies.is_empty() {
             let unit = self
-                .pinned_unit(Some(&gate), pin)
+                .pinned_unit(Some(gate), pin)
                 .ok_or_else(|| Error::unavailable("the pinned version cannot be fetched"))?;
             let expected = render::installed(&unit, pin)?;
             let all = copies
@@ -162,12 +240,11 @@ impl Project {
                 .map(|(path, copy)| Edits { folder: self.shown(path), files: diff::between(&expected, &copy.files) });
             edits.extend(all.filter(|edits| !edits.files.is_empty()));
         }
-        Ok(Comparison { id: pin.id.clone(), successor, edits })
+        Ok(edits)
     }
 
     fn review(&self, gate: &Gate, state: &State, checked: &Checked, pin: &Pin) -> Result<Review> {
-        let former =
-            state.manifest.pins.get(&pin.id).filter(|old| old.digest != pin.digest && old.origin == pin.origin);
+        let former = pinned(state, pin).filter(|old| old.digest != pin.digest);
         let outcome = match pin.trust_state {
             TrustState::Trusted => Outcome::Unchanged,
             TrustState::Quarantined => Outcome::Quarantined,
@@ -181,6 +258,11 @@ impl Project {
             outcome,
         ))
     }
+}
+
+/// The manifest's pin of the same unit. An upload can claim any origin, so the source counts too.
+fn pinned<'a>(state: &'a State, pin: &Pin) -> Option<&'a Pin> {
+    state.manifest.pins.get(&pin.id).filter(|old| (old.source, &old.origin) == (pin.source, &pin.origin))
 }
 
 fn only<T>(items: impl IntoIterator<Item = T>) -> Result<T> {

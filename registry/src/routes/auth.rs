@@ -1,4 +1,4 @@
-//! The handlers for signing in. A browser's session is an ordinary token, kept in a cookie that scripts cannot read.
+//! The handlers for signing in. A browser gets a session, and never sees the token behind it.
 
 use axum::http::{HeaderMap, header};
 use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
@@ -58,15 +58,21 @@ pub async fn callback(registry: App, headers: HeaderMap, Query(answer): Query<Ca
     let (code, state) = answer.code.zip(answer.state).ok_or_else(|| refused(answer.error.unwrap_or_default()))?;
     let token = registry.finish_browser_sign_in(secret, &state, &code).await?.token;
     let next = String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(next).unwrap_or_default()).unwrap_or_default();
-    let session = (SESSION_COOKIE, token.as_str(), registry.settings.sign_in.session_hours * 3600);
-    Ok(redirect(&registry, &own_page(&registry, &next), &[session, (SIGN_IN_COOKIE, "", 0)]))
+    let session = registry.open_session(&token).await?;
+    let cookie = (SESSION_COOKIE, session.cookie.as_str(), registry.settings.sign_in.session_hours * 3600);
+    Ok(redirect(&registry, &session.landing(&own_page(&registry, &next)), &[cookie, (SIGN_IN_COOKIE, "", 0)]))
 }
 
 pub async fn logout(registry: App, headers: HeaderMap, Who(caller): Who) -> Result<Response> {
-    if let Ok(token) = caller.token()
+    let credentials = Credentials::of(&headers);
+    if let (Ok(token), Some(cookie)) = (caller.token(), credentials.token())
         && !headers.contains_key(header::AUTHORIZATION)
     {
-        registry.revoke_token(&caller, &token.id).await?;
+        registry.close_session(cookie).await?;
+        // A token from the provider was made for this session. A pasted one has other uses.
+        if token.label == "browser" {
+            registry.revoke_token(&caller, &token.id).await?;
+        }
     }
     Ok(redirect(&registry, &own_page(&registry, ""), &[(SESSION_COOKIE, "", 0)]))
 }

@@ -17,6 +17,7 @@ use serde::de::DeserializeOwned;
 use crate::access::{Access, Caller, no_namespace};
 use crate::cache::Freshness;
 use crate::error::{Error, Result};
+use crate::site::Session;
 use crate::{Registry, json};
 
 pub const SESSION_COOKIE: &str = "sealpack_session";
@@ -52,9 +53,13 @@ impl Credentials {
 
     /// A malformed header gives a token that matches none.
     pub fn token(&self) -> Option<&str> {
-        let Some(header) = &self.authorization else { return self.cookie(SESSION_COOKIE) };
+        let Some(header) = &self.authorization else {
+            return self.cookie(SESSION_COOKIE).filter(|cookie| Session::is_cookie(cookie));
+        };
         match header.to_str().ok().and_then(|header| header.split_once(' ')) {
-            Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Some(token.trim()),
+            Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") && !Session::is_cookie(token.trim()) => {
+                Some(token.trim())
+            }
             _ => Some(""),
         }
     }
@@ -79,6 +84,8 @@ impl FromRequestParts<Arc<Registry>> for Who {
                     Category::Permission,
                     "this request did not come from the registry's own pages",
                 ));
+            } else if parts.uri.path() != "/auth/logout" {
+                Session::require_key(credentials.token().unwrap_or_default(), &parts.headers)?;
             }
         }
         match registry.authenticate(credentials.token(), freshness(parts)).await {

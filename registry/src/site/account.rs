@@ -10,7 +10,6 @@ use serde::Deserialize;
 
 use super::{App, Filter, frame, time};
 use crate::Registry;
-use crate::cache::Freshness;
 use crate::error::{Error, Result};
 use crate::routes::auth::{own_page, redirect};
 use crate::routes::extract::{Query, SESSION_COOKIE, Who, read_body};
@@ -51,20 +50,13 @@ pub async fn sign_in_form(registry: App, Who(caller): Who, Query(Next { next }):
     frame(&caller, "", "Sign in", main)
 }
 
-/// The cookie holds the token itself, so that revoking the token also signs its browsers out.
 pub async fn sign_in(registry: App, request: Request) -> Result<Response> {
     require_own_page(&registry, request.headers())?;
     let body = read_body(request, 4096).await?;
     let field = |name| url::form_urlencoded::parse(&body).find(|(key, _)| key == name).unwrap_or_default().1;
-    let token = field("token");
-    registry.authenticate(Some(token.trim()), Freshness::current()).await?;
-    let cookie = (SESSION_COOKIE, token.trim(), registry.settings.sign_in.session_hours * 3600);
-    Ok(redirect(&registry, &own_page(&registry, &field("next")), &[cookie]))
-}
-
-pub async fn sign_out(registry: App, headers: HeaderMap) -> Result<Response> {
-    require_own_page(&registry, &headers)?;
-    Ok(redirect(&registry, &own_page(&registry, ""), &[(SESSION_COOKIE, "", 0)]))
+    let session = registry.open_session(field("token").trim()).await?;
+    let cookie = (SESSION_COOKIE, session.cookie.as_str(), registry.settings.sign_in.session_hours * 3600);
+    Ok(redirect(&registry, &session.landing(&own_page(&registry, &field("next"))), &[cookie]))
 }
 
 /// Another site must not sign a visitor in as someone else.

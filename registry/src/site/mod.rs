@@ -5,6 +5,7 @@
 mod account;
 mod browse;
 mod namespace;
+mod session;
 mod store;
 mod unit;
 
@@ -19,6 +20,7 @@ use maud::{Markup, html};
 use sealpack_core::wire::Category;
 use sealpack_ui::{self as ui, Link, Page, Shown};
 use serde::Deserialize;
+pub use session::Session;
 pub use store::Store;
 
 use crate::Registry;
@@ -50,8 +52,12 @@ pub fn table() -> Vec<Route> {
         page("/{ns}/-/reviews", namespace::reviews, "Page: its review queue (publisher or reviewer)"),
         page("/{ns}/-/held/{digest}", unit::held, "Page: an archive that waits for a waiver (reviewer)"),
         page("/{ns}/{name}", unit::released, "Page: a unit, one of its files, or its changes"),
-        route(&Method::POST, "/-/sign-in", account::sign_in.layer(from_fn(explain)), "Keep a token in the browser"),
-        route(&Method::POST, "/-/sign-out", account::sign_out.layer(from_fn(explain)), "Forget it, leaving it valid"),
+        route(
+            &Method::POST,
+            "/-/sign-in",
+            account::sign_in.layer(from_fn(explain)),
+            "Start a browser's session with a token",
+        ),
         route(&Method::GET, "/-/assets/{name}", ui::asset, "The pages' style, script and icon").serves("*/*"),
     ]
 }
@@ -80,12 +86,9 @@ fn frame(caller: &Caller, section: &'static str, title: &str, main: Markup) -> P
     let mut sections = vec![("Search", Link::to("/")), ("Namespaces", Link::to("/-/namespaces"))];
     sections.extend(caller.require_unscoped().is_ok().then(|| ("Tokens", Link::to("/-/tokens"))));
     let corner = html! {
-        @if let (Ok(token), Ok(identity)) = (caller.token(), caller.identity()) {
+        @if let Ok(identity) = caller.identity() {
             b { (Shown(&identity.name)) }
-            // A session from the provider is ended. A pasted token has other uses, so it is only forgotten.
-            form method="post" action=(if token.label == "browser" { "/auth/logout" } else { "/-/sign-out" }) {
-                button { "Sign out" }
-            }
+            form method="post" action="/auth/logout" { button { "Sign out" } }
         } @else { a.button href="/-/sign-in" { "Sign in" } }
     };
     Page { product: "Registry", title: title.to_owned(), sections, section, corner, main, ..Page::default() }

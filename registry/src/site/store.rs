@@ -15,7 +15,7 @@ use crate::{Registry, cache};
 
 pub struct Store {
     opened: Cache<Digest, Arc<Opened>, Size>,
-    /// Anyone may ask for a page, so scans and diffs take turns, apart from those of publishing.
+    /// Anyone may ask for a page, so scans, diffs and rendering take turns, apart from those of publishing.
     workers: Arc<Semaphore>,
 }
 

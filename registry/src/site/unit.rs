@@ -58,15 +58,6 @@ pub async fn released(
         Some(from) => Some(compare(&registry, &access, find(&access, &name, Some(from))?, &opened).await?),
         None => None,
     };
-    let (ours, theirs) = (&opened.report.capabilities, compared.as_ref().map(|(_, old, _)| &old.report.capabilities));
-    let moved = theirs.map(|theirs| (ours.beyond(theirs), theirs.beyond(ours)));
-    let changes = compared.as_ref().zip(moved.as_ref()).map(|((old, _, files), (gained, lost))| Changes {
-        from_version: &old.version,
-        from_signer: Some(&old.signer),
-        gained,
-        lost,
-        files,
-    });
     let slots = Slots {
         badges: ui::status_badge(status),
         facts: html! {
@@ -77,7 +68,20 @@ pub async fn released(
         aside: versions(&access, &release),
     };
     let link = release_link(&access.log.read().log, &name, &release.version);
-    Ok(show(&access, &opened, &release.signer, changes, link, &reading, slots))
+    let render = move || {
+        let ours = &opened.report.capabilities;
+        let theirs = compared.as_ref().map(|(_, old, _)| &old.report.capabilities);
+        let moved = theirs.map(|theirs| (ours.beyond(theirs), theirs.beyond(ours)));
+        let changes = compared.as_ref().zip(moved.as_ref()).map(|((old, _, files), (gained, lost))| Changes {
+            from_version: &old.version,
+            from_signer: Some(&old.signer),
+            gained,
+            lost,
+            files,
+        });
+        show(&access, &opened, &release.signer, changes, link, &reading, slots)
+    };
+    registry.site.work(render).await
 }
 
 pub async fn held(
@@ -108,17 +112,11 @@ pub async fn held(
         }
     };
     let slots = Slots { badges: ui::badge(Tone::Bad, "held"), aside, ..Slots::default() };
-    Ok(show(
-        &access,
-        &opened,
-        &signer.map_err(Error::untrusted)?,
-        None,
-        tab(&access, "held").join(digest.hex()),
-        &reading,
-        slots,
-    ))
+    let (signer, link) = (signer.map_err(Error::untrusted)?, tab(&access, "held").join(digest.hex()));
+    registry.site.work(move || show(&access, &opened, &signer, None, link, &reading, slots)).await
 }
 
+/// Its time grows with the publisher's files, so it runs on a worker, and renders outside the log's lock.
 fn show(
     access: &Access,
     Opened { unit, report }: &Opened,
@@ -185,8 +183,10 @@ fn next_step(registry: &Registry, access: &Access, release: &Release, status: St
     let is_latest = access.log.read().log.resolve(&release.name, None) == Some(release);
     let exact = format!("{}/{}@{}", access.name(), release.name, release.version);
     let name = if is_latest { format!("{}/{}", access.name(), release.name) } else { exact.clone() };
-    let hub =
-        Link::to(format!("http://{}/review", ui::HUB_ADDRESS)).with("unit", &name).with("log", access.row.fingerprint);
+    let hub = Link::to(format!("http://{}/review", ui::HUB_ADDRESS))
+        .with("unit", &name)
+        .with("digest", release.digest)
+        .with("log", access.row.fingerprint);
     html! {
         @if status.resolves() {
             section.panel {

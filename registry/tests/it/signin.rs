@@ -158,15 +158,16 @@ fn a_browser_gets_a_session_that_other_sites_cannot_use() {
     Answer::to(callback("/", Some("another"), None)).fails("unauthorized", "did not start it");
     Answer::to(callback("/", None, Some("another"))).fails("unauthorized", "another sign-in");
     assert_eq!(
-        header(&callback("//other.example/", None, None).send().unwrap(), "location"),
+        header(&callback("//other.example/", None, None).send().unwrap(), "location").split_once("#key=").unwrap().0,
         format!("{}/", browser.url)
     );
 
     let done = callback("/acme", None, None).send().unwrap();
-    assert_eq!(header(&done, "location"), format!("{}/acme", browser.url));
+    assert_eq!(header(&done, "location").split_once("#key=").unwrap().0, format!("{}/acme", browser.url));
     assert!(header(&done, "set-cookie").contains("HttpOnly; SameSite=Lax"));
     let with_session = |method, path| browser.request(method, path).header("cookie", cookie(&done));
     assert_eq!(Answer::to(with_session("GET", "/v1/whoami")).data()["name"], "ada@example.com");
+    Answer::to(with_session("POST", "/v1/tokens").header("origin", &browser.url)).fails("unauthorized", "only read");
     Answer::to(with_session("POST", "/auth/logout").header("origin", "https://other.example"))
         .fails("permission", "own pages");
     assert_eq!(Answer::to(with_session("POST", "/auth/logout").header("origin", &browser.url)).status, 303);

@@ -1,6 +1,6 @@
 //! The ways to get a unit: the catalog, an upload, or an MCP server's address.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use maud::{Markup, html};
 use sealpack_core::{Kind, Limits};
@@ -14,21 +14,24 @@ use crate::project::Available;
 pub fn catalog(visit: &Visit) -> Result<Markup> {
     let filter @ Filter { q, kind, source, page } = &visit.query()?;
     let (found, listed) = (filter.catalog(&visit.project)?, visit.project.list()?);
-    let pins: BTreeMap<_, _> = listed.iter().map(|listed| (&listed.pin.origin, &listed.pin)).collect();
+    let pins: BTreeMap<_, _> =
+        listed.iter().map(|listed| ((listed.pin.source, listed.pin.origin.clone()), &listed.pin)).collect();
+    let taken: BTreeSet<_> = listed.iter().map(|listed| listed.pin.id.to_string()).collect();
     let link = visit.link("catalog");
     let (shown, pager) = ui::paged(&found.units, *page, &link.with("q", q).with("kind", kind).with("source", source));
     let filters = html! {
         (ui::filter("kind", &Kind::ALL.map(Kind::as_str), kind))
         (ui::filter("source", &["builtin", "registry"], source))
     };
-    let card = |Available { unit, first_party, .. }: &Available| {
-        let (name, review) = (unit.name.to_string(), visit.review_link(&unit.name));
+    let card = |Available { unit, digest, source, first_party }: &Available| {
+        let (name, review) = (unit.name.to_string(), visit.review_link(&unit.name, *digest));
+        let is_free = !taken.contains(&format!("{}:{}", unit.kind, unit.name.name));
         ui::card(
             unit,
             &review,
             html! {
-                @if let Some(pin) = pins.get(&name) { (state_badge(pin)) }
-                @else if *first_party {
+                @if let Some(pin) = pins.get(&(*source, name.clone())) { (state_badge(pin)) }
+                @else if *first_party && is_free {
                     (ui::badge(Tone::Plain, "first-party"))
                     (visit.button("install", Some(&name), "Install", &format!("Installed `{name}`.")))
                 } @else { a.button href=(review) aria-label={ "Review " (name) } { "Review" } }
@@ -62,6 +65,7 @@ pub fn own(visit: &Visit) -> Result<Markup> {
                 (ui::kind_icon(Kind::Skill))
                 h2 { "Drop a folder or a zip here" }
                 p { "It needs a " code { "SKILL.md" } " or a " code { "server.json" } ", and may hold several units." }
+                label { "Name (optional)" input name="as" placeholder="If its own is taken"; }
                 .actions {
                     label.button { "Choose a file" input type="file" accept=".zip,.skill,.adosplug,.tgz,.gz,.md,.json"; }
                     label.button { "Choose a folder" input type="file" webkitdirectory; }

@@ -1,6 +1,6 @@
 //! What the project has. The list comes from the manifest alone; what needs the gate or the network is loaded after.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use maud::{Markup, html};
 use sealpack_ui::{self as ui, Link, Shown, Tone};
@@ -9,7 +9,7 @@ use super::state_badge;
 use crate::Result;
 use crate::hub::{Filter, Visit};
 use crate::manifest::{Pin, TrustState, UnitId};
-use crate::project::{Admission, Decision, Diagnosis};
+use crate::project::{Admission, Diagnosis, Listed};
 
 /// How many rows each list above the installed units shows.
 const MAX_ROWS: usize = 50;
@@ -29,7 +29,7 @@ pub fn page(visit: &Visit) -> Result<Markup> {
         active => format!("{}, rendered for {agents}", ui::count(active, "active unit")),
     };
     let search = ui::search_form(&visit.link("installed"), "Filter by name", &q, html! {});
-    let review = |pin: &Pin| html! { a.button.primary href=(visit.review_link(&pin.id)) { "Review" } };
+    let review = |pin: &Pin| html! { a.button.primary href=(visit.review_link(&pin.id, pin.digest)) { "Review" } };
     Ok(html! {
         (ui::heading("Installed", &lead, if is_empty { html! {} } else { search }))
         @if !waiting.is_empty() {
@@ -68,7 +68,7 @@ fn pins_table(visit: &Visit, pins: &[&Pin], actions: impl Fn(&Pin) -> Markup) ->
     let rows = html! {
         @for pin in pins {
             tr {
-                td.long { (named(&pin.id, &visit.review_link(&pin.id), &format!("{} {}", pin.origin, pin.version))) }
+                td.long { (named(&pin.id, Some(visit.review_link(&pin.id, pin.digest)), &format!("{} {}", pin.origin, pin.version))) }
                 td { (state_badge(pin)) " " span id={ "drift-" (pin.id) "-" (pin.trust_state) } {} }
                 td { @match &pin.signer { Some(signer) => (signer.id), None => (ui::badge(Tone::Warn, "unsigned")) } }
                 td.minor { (ui::short_digest(pin.digest)) }
@@ -79,8 +79,8 @@ fn pins_table(visit: &Visit, pins: &[&Pin], actions: impl Fn(&Pin) -> Markup) ->
     ui::table(&["Unit", "State", "Signed by", "Digest", "Actions"], rows)
 }
 
-fn named(UnitId { kind, name }: &UnitId, link: &Link, detail: &str) -> Markup {
-    html! { .named { (ui::kind_icon(*kind)) div { a href=(link) { (name) } small { (Shown(detail)) } } } }
+fn named(UnitId { kind, name }: &UnitId, link: Option<Link>, detail: &str) -> Markup {
+    html! { .named { (ui::kind_icon(*kind)) div { @if let Some(link) = link { a href=(link) { (name) } } @else { b { (name) } } small { (Shown(detail)) } } } }
 }
 
 fn more(all: usize) -> Markup {
@@ -92,9 +92,9 @@ pub fn checks(visit: &Visit) -> Result<Markup> {
     let diagnosis =
         visit.project.doctor().unwrap_or_else(|error| Diagnosis { failure: Some(error), ..Diagnosis::default() });
     let drifted: BTreeSet<_> = diagnosis.drift.iter().map(|drift| &drift.unit).collect();
-    let waiting: BTreeSet<_> =
-        visit.project.list()?.into_iter().filter_map(|listed| Some(listed.successor?.digest)).collect();
-    let mut found = visit.project.update(&[], &Decision::default(), true);
+    let listed = visit.project.list()?;
+    let waiting: BTreeSet<_> = listed.iter().filter_map(|listed| Some(listed.successor.as_ref()?.digest)).collect();
+    let mut found = visit.project.update_from_catalog(&[], true);
     found.iter_mut().for_each(|found| found.units.retain(|unit| !waiting.contains(&unit.digest)));
     let is_well =
         diagnosis.failure.is_none() && drifted.is_empty() && found.as_ref().is_ok_and(|found| found.units.is_empty());
@@ -106,7 +106,7 @@ pub fn checks(visit: &Visit) -> Result<Markup> {
             @if let Some(error) = &diagnosis.failure {
                 (ui::notice(Tone::Warn, &format!("not everything could be checked: {error}")))
             }
-            @if !drifted.is_empty() { (drift(visit, &diagnosis)) }
+            @if !drifted.is_empty() { (drift(visit, &diagnosis, &listed)) }
             @match &found {
                 Ok(found) => (updates(visit, found)),
                 Err(error) => (ui::notice(Tone::Warn, &format!("cannot look for updates: {error}"))),
@@ -130,7 +130,8 @@ pub fn checks(visit: &Visit) -> Result<Markup> {
     })
 }
 
-fn drift(visit: &Visit, diagnosis: &Diagnosis) -> Markup {
+fn drift(visit: &Visit, diagnosis: &Diagnosis, listed: &[Listed]) -> Markup {
+    let digests: BTreeMap<_, _> = listed.iter().map(|listed| (&listed.pin.id, listed.pin.digest)).collect();
     html! {
         section {
             .heading {
@@ -138,9 +139,10 @@ fn drift(visit: &Visit, diagnosis: &Diagnosis) -> Markup {
             }
             (ui::table(&["Unit", "Drift", "Detail"], html! {
                 @for drift in diagnosis.drift.iter().take(MAX_ROWS) {
-                    @let link = visit.review_link(&drift.unit).with("edits", true);
+                    @let digest = digests.get(&drift.unit);
+                    @let link = digest.map(|digest| visit.review_link(&drift.unit, *digest).with("edits", true));
                     tr {
-                        td.long { (named(&drift.unit, &link, drift.path.as_deref().unwrap_or_default())) }
+                        td.long { (named(&drift.unit, link, drift.path.as_deref().unwrap_or_default())) }
                         td { (ui::badge(Tone::Bad, drift.kind)) }
                         td.long { (ui::sentence(&drift.detail)) }
                     }
@@ -164,7 +166,7 @@ fn updates(visit: &Visit, found: &Admission) -> Markup {
                     @for unit in found.units.iter().take(MAX_ROWS) {
                         @let id = unit.id.to_string();
                         tr {
-                            td.long { (named(&unit.id, &visit.review_link(&id), &unit.origin)) }
+                            td.long { (named(&unit.id, None, &unit.origin)) }
                             td {
                                 @if let Some(change) = &unit.change { (change.from_version) " → " }
                                 b { (unit.version) } " "

@@ -13,6 +13,7 @@ use axum::http::Uri;
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{MethodRouter, get};
 use maud::{Markup, html};
+use sealpack_core::Digest;
 use sealpack_core::wire::{Category, Failure};
 use sealpack_ui::{self as ui, Link, Page, Shown, Tone};
 
@@ -57,7 +58,7 @@ fn start(State(hub): State<Arc<Hub>>, uri: Uri, page: &str) -> Response {
     let link = |slug: &String| {
         let query = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
         query.fold(Link::to("/p").join(slug).join(page), |link, (key, value)| match &*key {
-            key @ ("token" | "unit" | "log") => link.with(key, value),
+            key @ ("token" | "unit" | "digest" | "log") => link.with(key, value),
             _ => link,
         })
     };
@@ -115,8 +116,9 @@ impl Visit {
             .into_response()
     }
 
-    fn review_link(&self, unit: impl std::fmt::Display) -> Link {
-        self.link("review").with("unit", unit)
+    /// A name alone can mean several units: the live one, one that waits, and a catalog's.
+    fn review_link(&self, unit: impl std::fmt::Display, digest: Digest) -> Link {
+        self.link("review").with("unit", unit).with("digest", digest)
     }
 
     /// A button that calls one of the API's routes, for one unit or for all.

@@ -16,7 +16,7 @@ use crate::{Error, Result};
 #[derive(Deserialize)]
 struct Asked {
     unit: String,
-    /// What an earlier page showed.
+    /// Every link of ours has one. An address that was typed may not.
     digest: Option<Digest>,
     /// The fingerprint of the namespace whose site linked here.
     log: Option<Digest>,
@@ -27,12 +27,11 @@ struct Asked {
 pub fn page(visit: &Visit) -> Result<Response> {
     let (asked, reading): (Asked, Reading) = (visit.query()?, visit.query()?);
     check_namespace(visit, &asked)?;
-    let details @ Details { review, content, .. } = &visit.project.show(&asked.unit)?;
-    if asked.digest.is_some_and(|shown| shown != review.digest) {
-        return Err(
-            Error::conflict("the unit has changed since it was shown").hint("open it again, and review it afresh")
-        );
-    } else if let Some(raw) = reading.raw_file(content) {
+    let details @ Details { review, content, .. } = &match asked.digest {
+        Some(digest) => visit.project.show_exactly(&asked.unit, digest)?,
+        None => visit.project.show(&asked.unit)?,
+    };
+    if let Some(raw) = reading.raw_file(content) {
         return Ok(raw);
     }
     let blocking = review.findings.iter().filter(|finding| finding.severity == Severity::Block);
@@ -56,7 +55,7 @@ pub fn page(visit: &Visit) -> Result<Response> {
             files: &change.files,
         }),
         as_source: !review.needs.is_empty(),
-        link: visit.review_link(&asked.unit).with("digest", review.digest),
+        link: visit.review_link(&asked.unit, review.digest),
     };
     Ok(visit.page("", &review.origin, view.render(&reading, slots(visit, &asked, details)?)))
 }
@@ -75,8 +74,9 @@ fn check_namespace(visit: &Visit, asked: &Asked) -> Result<()> {
 }
 
 fn slots(visit: &Visit, asked: &Asked, Details { review, pin, .. }: &Details) -> Result<Slots> {
-    let settled = pin.as_ref().filter(|_| review.needs.is_empty());
-    let edits = if asked.edits { visit.project.diff(&asked.unit)?.edits } else { Vec::new() };
+    let settled = pin.as_ref().filter(|pin| pin.digest == review.digest && review.needs.is_empty());
+    let edits =
+        pin.as_ref().filter(|_| asked.edits).map(|pin| visit.project.edits(pin)).transpose()?.unwrap_or_default();
     let badges = html! {
         @if let Some(pin) = settled { (state_badge(pin)) }
         @else if review.needs.waivers.is_empty() { (ui::badge(Tone::Warn, "needs your approval")) }
@@ -92,7 +92,7 @@ fn slots(visit: &Visit, asked: &Asked, Details { review, pin, .. }: &Details) ->
         @for edits in &edits { section { h2 { "Edits in " (ui::Shown(&edits.folder)) } (ui::diffs(&edits.files)) } }
     };
     let aside = match settled {
-        None => decision(visit, &asked.unit, review)?,
+        None => decision(visit, &asked.unit, review, pin.is_some())?,
         Some(pin) => html! {
             section.panel {
                 header { h2 { "Installed as " code { (pin.id) } } }
@@ -110,13 +110,15 @@ fn slots(visit: &Visit, asked: &Asked, Details { review, pin, .. }: &Details) ->
 }
 
 /// Each grant and waiver is a box of its own, and none starts ticked.
-fn decision(visit: &Visit, name: &str, review: &Review) -> Result<Markup> {
+fn decision(visit: &Visit, name: &str, review: &Review, is_pinned: bool) -> Result<Markup> {
     let (id, needs) = (review.id.to_string(), &review.needs);
     let listed = visit.project.list()?;
     let is_held = listed
         .iter()
         .flat_map(|listed| [&listed.pin].into_iter().chain(&listed.successor))
         .any(|pin| (&pin.id, pin.digest) == (&review.id, review.digest) && !pin.is_active());
+    let is_new = !is_pinned && !is_held;
+    let is_taken = is_new && listed.iter().any(|listed| listed.pin.id == review.id);
     let choice = |name: &str, value: String, label: Markup, detail: &str| {
         html! {
             label.choice {
@@ -132,10 +134,17 @@ fn decision(visit: &Visit, name: &str, review: &Review) -> Result<Markup> {
                     (ui::notice(Tone::Bad, "not every blocking finding can be shown, so it cannot be approved here"))
                 } @else {
                     form.stack data-api=(visit.api("trust")) data-next=(visit.link("installed"))
-                        data-done={ "Approved `" (id) "`." } {
+                        data-done={ "Approved `" (if is_new { &review.origin } else { &id }) "`." } {
                         input type="hidden" name="id" value=(name);
                         input type="hidden" name="digest" value=(review.digest);
                         small { "Approval covers the digest " (ui::short_digest(review.digest)) " and nothing else." }
+                        @if is_taken { (ui::notice(Tone::Warn, &format!("another unit is already `{id}`"))) }
+                        @if is_new {
+                            label {
+                                (if is_taken { "Name for this one" } else { "Name (optional)" })
+                                input name="as" required[is_taken] placeholder=[(!is_taken).then_some(&review.id.name)];
+                            }
+                        }
                         @for grant in &needs.grants {
                             @let (label, detail) = describe(*grant);
                             (choice("grants", grant.to_string(), html! { (label) }, detail))
