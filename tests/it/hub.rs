@@ -333,3 +333,19 @@ fn an_address_in_the_manifest_is_never_fetched() {
     listener.set_nonblocking(true).unwrap();
     assert!(listener.accept().is_err());
 }
+
+#[test]
+fn a_review_shows_the_boundary_and_how_it_widens() {
+    let world = World::new();
+    let publish = |version: &str, folders: &str| {
+        let head = "apiVersion: ctxsec.io/v1alpha1\nkind: SkillBoundary";
+        world.publisher.write("pdf/ctxsec.yaml", format!("{head}\nspec:\n  filesystem: {{ write: [{folders}] }}\n"));
+        world.publish("pdf", version, "Fill in forms.");
+    };
+    publish("1.0.0", "out");
+    world.run("install acme/pdf --yes").ok();
+    publish("1.1.0", "out, src");
+    let hub = Hub::start(&world, "");
+    data(hub.post("/update", json!({})), 409);
+    assert!(expect(hub.page("review?unit=pdf"), 200, "The boundary widens: writes").contains("<dt>Writes</dt>"));
+}

@@ -1,7 +1,10 @@
 //! The review screen. Opening it changes nothing, and its form approves exactly the digest that it shows.
 
+use std::fmt::Display;
+
 use axum::response::Response;
 use maud::{Markup, html};
+use sealpack_core::boundary::Boundary;
 use sealpack_core::scan::{Finding, Severity};
 use sealpack_core::{Digest, FullName};
 use sealpack_ui::{self as ui, Changes, Reading, Slots, Tone, UnitView};
@@ -89,6 +92,10 @@ fn slots(visit: &Visit, asked: &Asked, Details { review, pin, .. }: &Details) ->
         @if review.change.as_ref().is_some_and(|change| !change.compared) {
             (ui::notice(Tone::Warn, "the files of the approved version could not be had, so everything shows as new"))
         }
+        @for way in review.change.iter().flat_map(|change| &change.widened) {
+            p.notice.warn { "The boundary widens: " (ui::Shown(way)) }
+        }
+        @if let Some(limits) = &review.boundary { (boundary(limits)) }
         @for edits in &edits { section { h2 { "Edits in " (ui::Shown(&edits.folder)) } (ui::diffs(&edits.files)) } }
     };
     let aside = match settled {
@@ -107,6 +114,36 @@ fn slots(visit: &Visit, asked: &Asked, Details { review, pin, .. }: &Details) ->
         },
     };
     Ok(Slots { badges, facts: html! { div { dt { "Source" } dd { (review.source) } } }, lead, aside })
+}
+
+/// A list that is not stated has no row, and an empty one says so.
+fn boundary(Boundary { filesystem, network, tools, environment, rules }: &Boundary) -> Markup {
+    fn row(label: &str, list: Option<&[impl Display]>) -> Markup {
+        html! {
+            @if let Some(list) = list {
+                div {
+                    dt { (label) }
+                    dd { @if list.is_empty() { "nothing" } @for each in list { code { (ui::Shown(&each.to_string())) } } }
+                }
+            }
+        }
+    }
+    let rules: Vec<_> = rules.iter().map(|rule| format!("{}: {}", rule.id, rule.expression())).collect();
+    html! {
+        section {
+            h2 { "Its boundary" }
+            dl.panel.capabilities {
+                (row("Reads", filesystem.read.as_deref()))
+                (row("Writes", filesystem.write.as_deref()))
+                (row("Never opens", Some(&filesystem.forbidden[..]).filter(|list| !list.is_empty())))
+                (row("Reaches", network.allow.as_deref()))
+                (row("Calls", tools.allowed.as_deref()))
+                (row("Never calls", Some(&tools.forbidden[..]).filter(|list| !list.is_empty())))
+                (row("Inherits", environment.as_deref()))
+                (row("Requires", Some(&rules[..]).filter(|list| !list.is_empty())))
+            }
+        }
+    }
 }
 
 /// Each grant and waiver is a box of its own, and none starts ticked.
