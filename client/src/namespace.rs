@@ -10,9 +10,9 @@ use serde::Serialize;
 use crate::audit::{self, Row};
 use crate::keyring::{Key, Keyring};
 use crate::registry::Registry;
-use crate::trust::{Anchor, Level, TrustList};
-use crate::view::View;
-use crate::{Error, Result, disk};
+use crate::trust::Anchor;
+use crate::view::{View, known_anchor};
+use crate::{Error, Result};
 
 /// A namespace at a registry, with its log as it stood when this was opened or last changed.
 pub struct Governed<'a> {
@@ -170,15 +170,4 @@ impl<'a> Governed<'a> {
         let context = self.registry.context;
         audit::append(&context.config, &[Row::new(context, action, format!("{} {detail}", self.log.namespace()))])
     }
-}
-
-/// The anchor that the user trusts for this namespace at this registry, or else the one that they first met there.
-fn known_anchor(registry: &Registry, namespace: &Namespace) -> Result<Option<Anchor>> {
-    let context = registry.context;
-    let trust = TrustList::load(&[(Level::Machine, context.machine.clone()), (Level::User, context.config.clone())])?;
-    let mut anchors: Vec<_> = trust.anchors.into_values().map(|trusted| trusted.anchor).collect();
-    for path in disk::list(&context.config.join("namespaces"))? {
-        anchors.extend(disk::read_text(&path)?.and_then(|text| text.parse::<Anchor>().ok()));
-    }
-    Ok(anchors.into_iter().find(|anchor| anchor.registry == registry.url && anchor.namespace == *namespace))
 }

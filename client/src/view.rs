@@ -48,15 +48,7 @@ impl View {
     /// first gave, so that a registry cannot later pass another log off as theirs.
     pub fn open_unanchored(registry: &Registry, namespace: &Namespace) -> Result<Self> {
         let (context, path) = (registry.context, met_path(registry, namespace));
-        let trust =
-            TrustList::load(&[(Level::Machine, context.machine.clone()), (Level::User, context.config.clone())])?;
-        let listed = trust
-            .anchors
-            .get(namespace)
-            .map(|trusted| &trusted.anchor)
-            .filter(|anchor| anchor.registry == registry.url);
-        let met = disk::read_text(&path)?.and_then(|text| text.parse().ok());
-        let Some(anchor) = listed.cloned().or(met) else { return Self::meet(registry, namespace) };
+        let Some(anchor) = known_anchor(registry, namespace)? else { return Self::meet(registry, namespace) };
         Self::open(context, &TrustedAnchor::new(anchor)).map_err(|error| match error.hint {
             None if error.is_refusal() => {
                 error.hint(format!("if the namespace was really made anew, delete `{}`", path.display()))
@@ -247,6 +239,16 @@ pub fn dishonest(cause: HeadError) -> Error {
 
 fn cache_path(context: &Context, fingerprint: Digest) -> PathBuf {
     context.cache.join("logs").join(fingerprint.hex())
+}
+
+/// The anchor that the user trusts for this namespace at this registry, or else the one that they first met there.
+pub fn known_anchor(registry: &Registry, namespace: &Namespace) -> Result<Option<Anchor>> {
+    let context = registry.context;
+    let mut trust =
+        TrustList::load(&[(Level::Machine, context.machine.clone()), (Level::User, context.config.clone())])?;
+    let listed = trust.anchors.remove(namespace).map(|trusted| trusted.anchor);
+    let met = disk::read_text(&met_path(registry, namespace))?.and_then(|text| text.parse().ok());
+    Ok(listed.filter(|anchor| anchor.registry == registry.url).or(met))
 }
 
 fn met_path(registry: &Registry, namespace: &Namespace) -> PathBuf {
