@@ -7,6 +7,6 @@ use sqlx::migrate::Migrator;
 pub static SQLITE: Migrator = sqlx::migrate!("./sqlite");
 pub static POSTGRES: Migrator = sqlx::migrate!("./postgres");
 
-/// The tables that a copy of a registry takes: all but `store`, since a copy has a blob store of its own.
+/// The tables that a copy of a registry takes: all but `sessions`, and `store`, since a copy has its own blobs.
 pub const TABLES: [&str; 10] =
     ["registry", "namespaces", "entries", "prefixes", "held", "users", "user_groups", "members", "tokens", "audit"];

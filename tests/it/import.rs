@@ -263,6 +263,7 @@ fn the_plan_says_what_update_will_do_and_edits_outlive_it() {
 
     assert!(user.read(".claude/skills/lint/SKILL.md").contains("Tidy"));
     assert!(user.read(".sealpack/set-aside/lint-1/SKILL.md").contains("Clean"));
+    assert!(user.read(".sealpack/set-aside/lint-2/SKILL.md").contains("Clean"));
 }
 
 #[test]

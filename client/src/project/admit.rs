@@ -130,7 +130,8 @@ impl Project {
         }
 
         let mut renderer = Renderer::new(self, &state.ledger, &state.manifest, &commit.manifest)?;
-        renderer.replaced = candidates.iter().map(|new| (&new.pin.id, &new.replaces[..])).collect();
+        let replaced: Vec<_> = candidates.iter().map(|new| (&new.pin.id, new.displaces(state))).collect();
+        renderer.replaced = replaced.iter().map(|(id, paths)| (*id, &paths[..])).collect();
         let plan = |proposal: &Proposal| self.plan(gate, &renderer, state, proposal).map_err(failed(&proposal.pin));
         commit.plans.extend(Error::gather(proposals.iter().map(plan))?.into_iter().flatten());
         let mut notes = renderer.notes.clone();
@@ -265,6 +266,20 @@ impl Project {
             waivers.map(|waiver| row("waive").detail(format!("{} {}: {}", pin.origin, waiver.finding, waiver.reason))),
         );
         rows
+    }
+}
+
+impl Candidate {
+    /// What is set aside, not deleted. Files that were imported from the disk may hold edits that their source never had.
+    fn displaces(&self, state: &State) -> Vec<PathBuf> {
+        let old = state
+            .manifest
+            .pins
+            .get(&self.pin.id)
+            .filter(|old| old.source == Source::Git && old.digest != self.pin.digest);
+        let imported = old.filter(|old| old.upstream.as_ref().is_some_and(|upstream| upstream.commit.is_none()));
+        let rendered = imported.and_then(|old| state.ledger.units.get(&old.id)?.folders.keys().next());
+        self.replaces.iter().chain(rendered).cloned().collect()
     }
 }
 
