@@ -62,6 +62,7 @@ if [[ ${PEERS:-1} == 1 ]]; then
     row "skills add" "$(median 3 "$(fresh acme)" "$in_project skills add $SEALPACK_REGISTRY/acme -s * -a claude-code -y")"
     bash -c "$(fresh acme)"
     mkdir package && cp -r "$skills" package/skills
+    printf 'name: set\nversion: 1.0.0\n' >package/apm.yml
     $in_project apm install "$work/package" -t claude >/dev/null
     row "apm audit" "$(median 3 true "$in_project apm audit --ci --no-policy")"
 fi
