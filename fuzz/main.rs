@@ -4,7 +4,7 @@
 
 use std::sync::LazyLock;
 
-use sealpack::trust::Anchor;
+use sealpack::stored::trust::Anchor;
 use sealpack_core::log::{Log, UnverifiedHead, bundle};
 use sealpack_core::unit::skill;
 use sealpack_core::verify::UnverifiedSignature;

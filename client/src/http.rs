@@ -16,8 +16,9 @@ use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use url::{Host, Url};
 
-use crate::credentials::Credentials;
-use crate::{Error, Result, disk};
+use crate::registry::credentials::Credentials;
+use crate::stored::disk;
+use crate::{Error, Result};
 
 const MAX_REDIRECTS: usize = 5;
 const MAX_ATTEMPTS: usize = 6;

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use sealpack::Context;
-use sealpack::manifest::Grant;
 use sealpack::project::{Decision, InstallRequest, Project};
 use sealpack::source::Spec;
+use sealpack::stored::manifest::Grant;
 
 use crate::world::{User, World, skill_md};
 

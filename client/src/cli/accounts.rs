@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::output::{GOOD, Reply, Text, joined};
 use super::{RegistryFlag, Shell};
-use crate::document::Age;
+use crate::stored::document::Age;
 use crate::{Error, Result};
 
 #[derive(Subcommand)]

@@ -10,8 +10,8 @@ use serde_json::json;
 
 use super::output::{GOOD, Reply, Text, count};
 use super::{KeyFlag, Shell};
-use crate::author::{self, Signed};
-use crate::keyring::{Generated, Keyring};
+use crate::publisher::author::{self, Signed};
+use crate::publisher::keyring::{Generated, Keyring};
 use crate::{Error, Result};
 
 #[derive(Args)]

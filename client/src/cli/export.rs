@@ -8,9 +8,11 @@ use serde_json::json;
 
 use super::output::{GOOD, Reply, Text, count};
 use super::{KeyFlag, RegistryFlag, Shell};
-use crate::namespace::Governed;
-use crate::trust::TrustedAnchor;
-use crate::{Result, export, publish};
+use crate::Result;
+use crate::publisher::namespace::Governed;
+use crate::publisher::publish;
+use crate::registry::export;
+use crate::stored::trust::TrustedAnchor;
 
 #[derive(Args)]
 pub struct Export {

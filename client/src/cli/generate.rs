@@ -8,7 +8,7 @@ use serde_json::json;
 use super::output::{GOOD, Reply, Text};
 use super::{Cli, ScopeFlag, Shell};
 use crate::error::IoContext;
-use crate::scaffold::{self, Template};
+use crate::publisher::scaffold::{self, Template};
 use crate::{Error, Result};
 
 const EXAMPLE_PREFIX: &str = "com.example";

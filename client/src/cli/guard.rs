@@ -11,8 +11,8 @@ use super::{ScopeFlag, Shell};
 use crate::guard::events::Event;
 use crate::guard::hook::Payload;
 use crate::guard::{self, Held, mcp};
-use crate::manifest::{Pin, Scope, UnitId};
 use crate::project::Project;
+use crate::stored::manifest::{Pin, Scope, UnitId};
 use crate::{Error, Result};
 
 #[derive(clap::Args)]

@@ -10,9 +10,9 @@ use sealpack_core::{Digest, UnitName};
 use super::output::{BAD, DIM, GOOD, Reply, Text, WARN, count, joined};
 use super::review::Detail;
 use super::{ScopeFlag, Shell};
-use crate::manifest::Grant;
 use crate::project::{Admission, Decision, InstallRequest, Outcome, Project, Review, WaiverRequest};
 use crate::source::Spec;
+use crate::stored::manifest::Grant;
 use crate::{Error, Result};
 
 const SOURCES: &str = "\

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::Shell;
 use super::output::{BOLD, GOOD, Reply, Text};
-use crate::credentials::Credentials;
+use crate::registry::credentials::Credentials;
 use crate::registry::{Registry, RegistryUrl};
 use crate::{Error, Result};
 

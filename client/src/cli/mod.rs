@@ -29,9 +29,9 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::error::IoContext;
-use crate::manifest::Scope;
 use crate::project::{Project, developer_mode};
 use crate::registry::{Registry, RegistryUrl};
+use crate::stored::manifest::Scope;
 use crate::{Context, Error, Result};
 use output::Reply;
 use terminal::Terminal;

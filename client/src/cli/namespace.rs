@@ -12,8 +12,8 @@ use serde_json::json;
 use super::author::generated;
 use super::output::{BOLD, DIM, GOOD, Reply, Text, count};
 use super::{KeyFlag, RegistryFlag, Shell};
-use crate::keyring::Keyring;
-use crate::namespace::Governed;
+use crate::publisher::keyring::Keyring;
+use crate::publisher::namespace::Governed;
 use crate::{Error, Result};
 
 #[derive(Subcommand)]

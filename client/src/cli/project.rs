@@ -9,8 +9,8 @@ use serde_json::json;
 use super::output::{GOOD, Reply, Text, WARN, count, joined};
 use super::{ScopeFlag, Shell};
 use crate::Result;
-use crate::manifest::Scope;
 use crate::project::{Changed, Project, Synced, developer_mode, set_developer_mode};
+use crate::stored::manifest::Scope;
 
 #[derive(Args)]
 pub struct Init {

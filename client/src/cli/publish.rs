@@ -12,8 +12,8 @@ use semver::Version;
 use super::author::remarks;
 use super::output::{DIM, GOOD, Reply, Text, WARN, joined};
 use super::{KeyFlag, RegistryFlag, Shell};
-use crate::curate::LeftOut;
-use crate::publish::{self, Outcome, PublishRequest};
+use crate::publisher::curate::LeftOut;
+use crate::publisher::publish::{self, Outcome, PublishRequest};
 use crate::{Error, Result};
 
 /// How many paths a note names; `--json` has them all.

@@ -13,9 +13,9 @@ use super::namespace::ReleaseName;
 use super::output::{BOLD, GOOD, Reply, Text, brief, count, joined};
 use super::review::Detail;
 use super::{RegistryFlag, Shell};
-use crate::document::Age;
-use crate::namespace::Governed;
-use crate::reviewing::Candidate;
+use crate::publisher::namespace::Governed;
+use crate::publisher::reviewing::Candidate;
+use crate::stored::document::Age;
 use crate::{Error, Result};
 
 #[derive(Args)]

@@ -12,8 +12,8 @@ use serde::Serialize;
 use super::Shell;
 use super::output::{Reply, Text};
 use crate::Result;
-use crate::folder::{self, Found, Take};
-use crate::manifest::words;
+use crate::source::folder::{self, Found, Take};
+use crate::stored::manifest::words;
 
 #[derive(Args)]
 pub struct Scan {

@@ -19,7 +19,7 @@ pub struct Search {
 
 impl Search {
     pub fn run(self, shell: &Shell) -> Result<Reply> {
-        let results = crate::search::search(
+        let results = crate::registry::search::search(
             &shell.context,
             &shell.nearest(None)?.trust_list()?,
             self.registry.registry,

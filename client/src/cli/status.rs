@@ -7,10 +7,10 @@ use serde_json::json;
 use super::output::{BAD, BOLD, DIM, GOOD, Reply, Text, count, joined};
 use super::review::Detail;
 use super::{ScopeFlag, Shell};
-use crate::audit::{Filter, Row};
-use crate::document::Age;
-use crate::manifest::{Scope, TrustState};
 use crate::project::Listed;
+use crate::stored::audit::{Filter, Row};
+use crate::stored::document::Age;
+use crate::stored::manifest::{Scope, TrustState};
 use crate::{Error, Result};
 
 #[derive(Args)]
@@ -106,7 +106,7 @@ fn state(Listed { pin, active, successor }: &Listed) -> String {
         TrustState::Scanned => "waiting for approval".to_owned(),
         other => other.to_string(),
     };
-    let waits = |next: &crate::manifest::Pin| {
+    let waits = |next: &crate::stored::manifest::Pin| {
         format!(
             "; {} is {}",
             next.version,

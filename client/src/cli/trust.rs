@@ -7,10 +7,10 @@ use serde_json::json;
 use super::Shell;
 use super::output::{GOOD, Reply, Text};
 use crate::Result;
-use crate::document::Age;
-use crate::keyring::Keyring;
-use crate::manifest::Scope;
-use crate::trust::{Level, TrustedAnchor, TrustedSigner};
+use crate::publisher::keyring::Keyring;
+use crate::stored::document::Age;
+use crate::stored::manifest::Scope;
+use crate::stored::trust::{Level, TrustedAnchor, TrustedSigner};
 
 #[derive(Subcommand)]
 pub enum Trust {
@@ -90,7 +90,7 @@ impl Add {
         }
         // A folder is typed from the present directory, and stored so that it holds from any.
         let mirror = mirror.map(|mirror| {
-            if mirror.contains("://") { mirror } else { project.shown(&crate::disk::resolve(mirror.as_ref())) }
+            if mirror.contains("://") { mirror } else { project.shown(&crate::stored::disk::resolve(mirror.as_ref())) }
         });
         let trusted = TrustedAnchor { first_party, max_age, mirror, ..TrustedAnchor::new(what.parse()?) };
         let notes = project.trust_anchor(&trusted)?;

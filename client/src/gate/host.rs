@@ -5,8 +5,8 @@ use std::net::IpAddr;
 use sealpack_core::{Digest, address};
 use url::{Host, Url};
 
-use crate::disk::{self, Keep};
 use crate::policy::Policy;
+use crate::stored::disk::{self, Keep};
 use crate::{Context, Error, Result};
 
 pub fn check(context: &Context, policy: &Policy, url: &Url) -> Result<()> {

@@ -17,11 +17,12 @@ use sealpack_core::{Digest, Files, Kind, Namespace, Scanned, Unit, Verified};
 use serde::Serialize;
 
 pub use self::host::addresses;
-use crate::manifest::{Grant, LogMark, Pin, Source, TrustState, UnitId};
 use crate::policy::{self, Forbidden, Policy, Subject};
-use crate::trust::{Level, TrustList, TrustedSigner};
-use crate::view::{self, View};
-use crate::{Context, Error, Result, store};
+use crate::registry::view::{self, View};
+use crate::stored::manifest::{Grant, LogMark, Pin, Source, TrustState, UnitId};
+use crate::stored::store;
+use crate::stored::trust::{Level, TrustList, TrustedSigner};
+use crate::{Context, Error, Result};
 
 pub struct Gate<'a> {
     pub context: &'a Context,

@@ -19,11 +19,11 @@ use serde_json::{Value, json};
 use super::call::{self, Call};
 use super::redact::{MASK, hides_a_command, redact};
 use super::{kill_group, spawn_group};
-use crate::audit::{self, Row};
-use crate::disk::{self, Keep};
-use crate::document::{self, Format};
 use crate::error::IoContext;
-use crate::manifest::words;
+use crate::stored::audit::{self, Row};
+use crate::stored::disk::{self, Keep};
+use crate::stored::document::{self, Format};
+use crate::stored::manifest::words;
 use crate::{Context, Error, Result};
 
 const MAX_ANSWER_BYTES: u64 = 64 << 10;

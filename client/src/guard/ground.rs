@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use sealpack_core::boundary::PathPattern;
 
 use crate::agents::Place;
-use crate::{Context, Result, disk};
+use crate::stored::disk;
+use crate::{Context, Result};
 
 pub struct Ground<'a> {
     context: &'a Context,

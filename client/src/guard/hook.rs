@@ -18,11 +18,11 @@ use super::call::{self, Call, Effect};
 use super::events::{self, Event};
 use super::mcp::value_of;
 use super::{Ground, Held};
-use crate::audit::{self, Row};
-use crate::disk::{self, Keep};
-use crate::document::{self, Format};
-use crate::manifest::{Manifest, Scope, UnitId};
 use crate::project::Project;
+use crate::stored::audit::{self, Row};
+use crate::stored::disk::{self, Keep};
+use crate::stored::document::{self, Format};
+use crate::stored::manifest::{Manifest, Scope, UnitId};
 use crate::{Context, Error, Result};
 
 const SESSION_LIFETIME: Duration = Duration::from_secs(90 * 86_400);

@@ -10,7 +10,7 @@ use sealpack_core::wire::Category;
 
 use super::token::{Issuer, LIFETIME_SECONDS};
 use super::{Held, detach, locked};
-use crate::audit::{self, Row};
+use crate::stored::audit::{self, Row};
 use crate::{Error, Result};
 
 /// The grant to be started.

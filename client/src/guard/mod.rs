@@ -34,10 +34,11 @@ use self::call::Call;
 use self::ground::Ground;
 pub use self::lease::Lease;
 use self::sandbox::Sandbox;
-use crate::manifest::{Pin, UnitId};
 use crate::policy::Policy;
 use crate::project::Project;
-use crate::{Error, Result, disk};
+use crate::stored::disk;
+use crate::stored::manifest::{Pin, UnitId};
+use crate::{Error, Result};
 
 /// An active unit that has just passed the gate.
 pub struct Held {

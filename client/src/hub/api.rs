@@ -17,9 +17,9 @@ use serde_json::json;
 
 use super::upload::Upload;
 use super::{Filter, Hub, Visit};
-use crate::manifest::Grant;
 use crate::project::{Admission, Decision, InstallRequest, Project, WaiverRequest};
 use crate::source::Spec;
+use crate::stored::manifest::Grant;
 use crate::{Error, Result};
 
 const MAX_JSON_BYTES: usize = 64 << 10;

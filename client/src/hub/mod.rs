@@ -26,9 +26,10 @@ use serde::de::DeserializeOwned;
 pub use tokens::Tokens;
 use url::Url;
 
-use crate::manifest::{Scope, Source};
 use crate::project::{Catalog, Project};
-use crate::{Context, Error, Result, disk};
+use crate::stored::disk;
+use crate::stored::manifest::{Scope, Source};
+use crate::{Context, Error, Result};
 use door::{Actor, Door};
 
 pub struct Server {

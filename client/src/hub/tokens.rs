@@ -9,8 +9,8 @@ use sealpack_core::wire::Category;
 use sealpack_core::{Digest, key};
 use serde::{Deserialize, Serialize};
 
-use crate::disk::{self, Keep};
-use crate::document::{self, Format};
+use crate::stored::disk::{self, Keep};
+use crate::stored::document::{self, Format};
 use crate::{Context, Error, Result};
 
 const FILE: &str = "hub-tokens.json";

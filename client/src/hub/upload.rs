@@ -8,10 +8,10 @@ use bytes::Bytes;
 use multer::{Constraints, Multipart, SizeLimit};
 use sealpack_core::{File, Files, Limits};
 
-use crate::folder::Take;
 use crate::gate::Gate;
+use crate::source::folder::Take;
+use crate::source::tree::Tree;
 use crate::source::{Offer, upload};
-use crate::tree::Tree;
 use crate::{Error, Result};
 
 /// Each file with the path that the sender gave it.

@@ -13,10 +13,10 @@ use sealpack_core::wire::Category;
 use sealpack_core::{Digest, Kind, Namespace, PublicKey, Scanned};
 use serde::Deserialize;
 
-use crate::document::{self, Age, Format};
-use crate::manifest::{Source, words};
-use crate::trust::{Level, TrustedAnchor};
-use crate::view::View;
+use crate::registry::view::View;
+use crate::stored::document::{self, Age, Format};
+use crate::stored::manifest::{Source, words};
+use crate::stored::trust::{Level, TrustedAnchor};
 use crate::{Error, Result};
 use pattern::{HostPattern, NamespacePattern, UnitPattern};
 

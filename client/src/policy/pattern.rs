@@ -7,7 +7,7 @@ use sealpack_core::{Digest, FullName, Namespace, UnitName};
 use serde::Deserialize;
 use url::Host;
 
-use crate::trust::{Level, TrustedAnchor};
+use crate::stored::trust::{Level, TrustedAnchor};
 
 /// `acme`, `acme#<fingerprint>` or a whole anchor.
 #[derive(Debug, Deserialize)]

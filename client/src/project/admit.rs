@@ -16,12 +16,13 @@ use serde::Serialize;
 
 use super::commit::{Commit, State};
 use super::{Outcome, Project, Review, developer_mode, sync};
-use crate::audit::Row;
 use crate::gate::{Checked, Gate};
-use crate::manifest::{Grant, Pin, Source, TrustState, UnitId, Waiver};
 use crate::policy::Forbidden;
 use crate::render::{Before, Plan, Renderer};
-use crate::{Error, Result, disk};
+use crate::stored::audit::Row;
+use crate::stored::disk;
+use crate::stored::manifest::{Grant, Pin, Source, TrustState, UnitId, Waiver};
+use crate::{Error, Result};
 
 /// What the user has decided about the units in hand. Each part is recorded only for those that need it.
 #[derive(Clone, Debug, Default)]

@@ -5,12 +5,13 @@ use sealpack_core::{Digest, FullName, Kind};
 use serde::Serialize;
 
 use super::{Admission, Decision, Project};
-use crate::manifest::Source;
 use crate::registry::Registry;
+use crate::registry::search;
+use crate::registry::view::View;
 use crate::source::builtin;
-use crate::trust::TrustedAnchor;
-use crate::view::View;
-use crate::{Context, Error, Result, search};
+use crate::stored::manifest::Source;
+use crate::stored::trust::TrustedAnchor;
+use crate::{Context, Error, Result};
 
 /// The most that a registry gives for one query.
 const MAX_HITS: usize = 1000;

@@ -11,13 +11,14 @@ use sealpack_core::{Digest, Files, archive};
 
 use super::Project;
 use crate::agents::Home;
-use crate::audit::{self, Row};
-use crate::disk::{self, Keep, Staged};
 use crate::error::IoContext;
-use crate::manifest::{self, Manifest, Scope};
 use crate::render::{Hooks, Ledger, Plan, Staging};
-use crate::store::Archives;
-use crate::{Error, Result, document};
+use crate::stored::audit::{self, Row};
+use crate::stored::disk::{self, Keep, Staged};
+use crate::stored::document;
+use crate::stored::manifest::{self, Manifest, Scope};
+use crate::stored::store::Archives;
+use crate::{Error, Result};
 
 /// The agents of a project where none is detected: together they cover the two folders that most agents read.
 pub(super) const DEFAULT_AGENTS: [&str; 2] = ["claude", "codex"];

@@ -11,9 +11,10 @@ use super::commit::State;
 use super::sync::Verdict;
 use crate::agents::{self, Agent};
 use crate::guard::mcp::tools::Tools;
-use crate::manifest::{Scope, TrustState, UnitId};
 use crate::render::{Drift, DriftKind, Hooks, Renderer};
-use crate::{Error, Result, folder};
+use crate::source::folder;
+use crate::stored::manifest::{Scope, TrustState, UnitId};
+use crate::{Error, Result};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Diagnosis {

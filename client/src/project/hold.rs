@@ -8,9 +8,10 @@ use sealpack_core::{Kind, Unit};
 
 use super::Project;
 use crate::guard::Held;
-use crate::manifest::{Manifest, Pin, Scope, TrustState, UnitId};
 use crate::render::{self, Ledger, Renderer};
-use crate::{Error, Result, disk, document};
+use crate::stored::manifest::{Manifest, Pin, Scope, TrustState, UnitId};
+use crate::stored::{disk, document};
+use crate::{Error, Result};
 
 impl Project {
     /// Goes by the cached log, and asks the registry only for what is not cached. `root` is the project being worked in.

@@ -13,9 +13,9 @@ use super::commit::State;
 use super::install::Successor;
 use super::{Admission, Decision, InstallRequest, Outcome, Project, Review};
 use crate::gate::{Checked, Gate};
-use crate::manifest::{Pin, TrustState, UnitId};
 use crate::render::{self, Renderer};
 use crate::source::{Offer, Spec};
+use crate::stored::manifest::{Pin, TrustState, UnitId};
 use crate::{Error, Result};
 
 /// A pin as `list` shows it, unchecked.

@@ -10,9 +10,9 @@ use super::admit::{Batch, Candidate, failed};
 use super::commit::{Commit, State};
 use super::{Admission, Decision, Project};
 use crate::gate::{Checked, Claim, Gate};
-use crate::manifest::{Pin, Source, TrustState};
 use crate::render::Copies;
 use crate::source::{self, Offer, Spec, Wanted};
+use crate::stored::manifest::{Pin, Source, TrustState};
 use crate::{Error, Result};
 
 #[derive(Clone, Debug, Default)]

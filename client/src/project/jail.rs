@@ -12,11 +12,12 @@ use serde::{Deserialize, Serialize};
 
 use super::commit::State;
 use super::{Project, sync};
-use crate::disk::{self, Keep};
-use crate::document::{self, Format};
 use crate::error::IoContext;
-use crate::manifest::{Manifest, Pin, TrustState, UnitId};
-use crate::{Error, Result, folder};
+use crate::source::folder;
+use crate::stored::disk::{self, Keep};
+use crate::stored::document::{self, Format};
+use crate::stored::manifest::{Manifest, Pin, TrustState, UnitId};
+use crate::{Error, Result};
 
 pub(super) struct Jail {
     pub folder: PathBuf,

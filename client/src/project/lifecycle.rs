@@ -8,11 +8,12 @@ use serde::Serialize;
 use super::admit::failed;
 use super::commit::{Commit, State, vendored};
 use super::{Project, Synced};
-use crate::audit::{self, Row};
 use crate::gate::Gate;
-use crate::manifest::{Grant, Pin, TrustState, UnitId};
 use crate::render::{Before, Renderer};
-use crate::{Error, Result, disk};
+use crate::stored::audit::{self, Row};
+use crate::stored::disk;
+use crate::stored::manifest::{Grant, Pin, TrustState, UnitId};
+use crate::{Error, Result};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Changed {

@@ -10,15 +10,16 @@ use sealpack_core::{Kind, UnitName};
 
 use super::commit::Commit;
 use super::{Changed, Project};
-use crate::audit::{self, Row};
-use crate::disk::{self, Keep};
 use crate::error::IoContext;
 use crate::gate::{Checked, Gate};
-use crate::manifest::{Grant, Source, UnitId};
 use crate::policy::Forbidden;
 use crate::render::{Drift, DriftKind, Ledger, Link, Renderer};
 use crate::source::Offer;
-use crate::{Context, Error, Result, folder};
+use crate::source::folder;
+use crate::stored::audit::{self, Row};
+use crate::stored::disk::{self, Keep};
+use crate::stored::manifest::{Grant, Source, UnitId};
+use crate::{Context, Error, Result};
 
 /// Only the user's own command turns it on: no variable, flag or project file does.
 pub fn developer_mode(context: &Context) -> bool {

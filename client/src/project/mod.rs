@@ -32,13 +32,14 @@ pub use sync::Synced;
 
 use crate::agents::Place;
 use crate::error::IoContext;
-use crate::folder::relative;
 use crate::gate::Gate;
-use crate::manifest::{Pin, Scope, UnitId};
 use crate::source::did_you_mean;
-use crate::store::Archives;
-use crate::trust::Level;
-use crate::{Context, Error, Result, audit, disk};
+use crate::source::folder::relative;
+use crate::stored::manifest::{Pin, Scope, UnitId};
+use crate::stored::store::Archives;
+use crate::stored::trust::Level;
+use crate::stored::{audit, disk};
+use crate::{Context, Error, Result};
 
 const FOLDER: &str = ".sealpack";
 
@@ -162,5 +163,7 @@ impl Project {
 
 /// Not merely whether the folder exists: a branch with no manifest still has the ignored files of another.
 fn is_set_up(folder: &Path) -> bool {
-    [crate::manifest::FILE, crate::trust::FILE, crate::policy::FILE].iter().any(|file| folder.join(file).exists())
+    [crate::stored::manifest::FILE, crate::stored::trust::FILE, crate::policy::FILE]
+        .iter()
+        .any(|file| folder.join(file).exists())
 }

@@ -12,8 +12,9 @@ use serde::Serialize;
 
 use super::Project;
 use crate::gate::{Checked, Claim, Gate, Needs};
-use crate::manifest::{Pin, Source, TrustState, UnitId, words};
-use crate::{Result, render, source, store};
+use crate::stored::manifest::{Pin, Source, TrustState, UnitId, words};
+use crate::stored::store;
+use crate::{Result, render, source};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Review {

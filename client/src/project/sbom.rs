@@ -13,8 +13,9 @@ use serde_json::{Value, json};
 use super::Project;
 use super::admit::failed;
 use crate::gate::Checked;
-use crate::manifest::Pin;
-use crate::{Error, Result, disk};
+use crate::stored::disk;
+use crate::stored::manifest::Pin;
+use crate::{Error, Result};
 
 /// The `bom-ref` of the project itself. No unit's id is spelt like this.
 const ROOT: &str = "project";

@@ -9,12 +9,12 @@ use serde::Serialize;
 use super::Project;
 use super::admit::failed;
 use super::commit::{Commit, State};
-use crate::audit::Row;
-use crate::document::Age;
 use crate::gate::{Claim, Gate};
-use crate::manifest::{Manifest, Pin, Scope, Source, TrustState, UnitId};
 use crate::render::{Before, Drift, DriftKind, Hooks, Plan, Renderer};
-use crate::trust::Level;
+use crate::stored::audit::Row;
+use crate::stored::document::Age;
+use crate::stored::manifest::{Manifest, Pin, Scope, Source, TrustState, UnitId};
+use crate::stored::trust::Level;
 use crate::{Error, Result};
 
 #[derive(Debug, Default, Serialize)]

@@ -2,11 +2,11 @@
 
 use super::Project;
 use super::commit::Commit;
-use crate::audit::{self, Row};
 use crate::gate::Gate;
-use crate::manifest::{Pin, Scope, Source};
-use crate::trust::{Level, TrustFile, TrustList, TrustedAnchor, TrustedSigner};
-use crate::view::View;
+use crate::registry::view::View;
+use crate::stored::audit::{self, Row};
+use crate::stored::manifest::{Pin, Scope, Source};
+use crate::stored::trust::{Level, TrustFile, TrustList, TrustedAnchor, TrustedSigner};
 use crate::{Error, Result};
 
 impl Project {

@@ -11,11 +11,12 @@ use tempfile::TempDir;
 
 use super::{Found, Plan, Step, attributes, servers};
 use crate::agents::{Config, Undo};
-use crate::disk::{self, Keep, Staged};
 use crate::error::IoContext;
-use crate::manifest::Scope;
 use crate::project::Project;
-use crate::{Error, Result, document};
+use crate::stored::disk::{self, Keep, Staged};
+use crate::stored::document;
+use crate::stored::manifest::Scope;
+use crate::{Error, Result};
 
 pub struct Staging<'a> {
     project: &'a Project,

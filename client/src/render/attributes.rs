@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 
 use sealpack_core::UnitName;
 
-use crate::{Result, disk};
+use crate::Result;
+use crate::stored::disk;
 
 const UNIT_LINE_END: &str = "/** -text";
 

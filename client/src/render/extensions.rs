@@ -10,8 +10,10 @@ use serde_json::{Map, Value};
 
 use super::{Before, DriftKind, Found, Plan, Renderer, Step};
 use crate::agents::Place;
-use crate::manifest::{Pin, Scope};
-use crate::{Error, Result, disk, document, folder};
+use crate::source::folder;
+use crate::stored::manifest::{Pin, Scope};
+use crate::stored::{disk, document};
+use crate::{Error, Result};
 
 /// Which extension contributes each tool, agent and skill.
 pub type Owners = BTreeMap<Contribution, Vec<UnitName>>;

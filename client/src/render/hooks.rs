@@ -9,10 +9,10 @@ use sealpack_core::{Kind, boundary};
 
 use super::{Drift, DriftKind, Ledger, Plan, Step, servers};
 use crate::agents::{Agent, Config, Hook, Place, Undo};
-use crate::disk::{self, Keep};
 use crate::guard::events::Handlers;
-use crate::manifest::{Manifest, Pin, Scope, UnitId};
 use crate::project::Project;
+use crate::stored::disk::{self, Keep};
+use crate::stored::manifest::{Manifest, Pin, Scope, UnitId};
 use crate::{Error, Result};
 
 /// Why a scope needs hooks.

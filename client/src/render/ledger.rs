@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::agents::{Config, Undo};
-use crate::document::Format;
-use crate::manifest::UnitId;
+use crate::stored::document::Format;
+use crate::stored::manifest::UnitId;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

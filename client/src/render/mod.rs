@@ -29,9 +29,10 @@ pub use skills::{Copies, authored, installed};
 
 use crate::agents::{Agent, Config, Place};
 use crate::gate::Approved;
-use crate::manifest::{Manifest, Pin, TrustState, UnitId, words};
 use crate::project::Project;
-use crate::{Error, Result, disk};
+use crate::stored::disk;
+use crate::stored::manifest::{Manifest, Pin, TrustState, UnitId, words};
+use crate::{Error, Result};
 
 pub struct Renderer<'a> {
     project: &'a Project,

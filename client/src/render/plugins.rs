@@ -6,7 +6,8 @@ use sealpack_core::{Limits, Unit, archive};
 
 use super::extensions::set_aside;
 use super::{Before, DriftKind, Plan, Renderer, Step};
-use crate::{Error, Result, disk};
+use crate::stored::disk;
+use crate::{Error, Result};
 
 impl Renderer<'_> {
     pub(super) fn plugin_folder(&self) -> PathBuf {

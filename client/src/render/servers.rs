@@ -11,8 +11,9 @@ use serde_json::Value;
 
 use super::{Before, DriftKind, Found, Plan, Renderer, Step};
 use crate::agents::{Agent, Config};
-use crate::manifest::{Pin, TrustState};
-use crate::{Error, Result, disk};
+use crate::stored::disk;
+use crate::stored::manifest::{Pin, TrustState};
+use crate::{Error, Result};
 
 impl Renderer<'_> {
     pub(super) fn plan_server(&self, before: &Before, new: Option<(&Pin, &Unit)>, plan: &mut Plan) -> Result<()> {

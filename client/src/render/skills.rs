@@ -9,9 +9,10 @@ use sealpack_core::{Digest, File, Files, Kind, Unit};
 
 use super::{Before, DriftKind, Found, Plan, Renderer, Step, Target, attributes};
 use crate::agents::Place;
-use crate::folder::{self, Snapshot, relative};
-use crate::manifest::{Pin, UnitId};
-use crate::{Error, Result, disk};
+use crate::source::folder::{self, Snapshot, relative};
+use crate::stored::disk;
+use crate::stored::manifest::{Pin, UnitId};
+use crate::{Error, Result};
 
 /// Whatever has a skill's name in each root.
 pub type Copies = BTreeMap<PathBuf, Snapshot>;

@@ -13,9 +13,9 @@ use percent_encoding::percent_decode_str;
 use sealpack_core::{EntryPath, Kind};
 use url::Url;
 
-use crate::folder::relative;
 use crate::http::{require_secure, shown};
-use crate::tree::{join, split};
+use crate::source::folder::relative;
+use crate::source::tree::{join, split};
 use crate::{Error, Result};
 
 const ARCHIVES: [&str; 5] = [".zip", ".skill", ".adosplug", ".tar.gz", ".tgz"];
@@ -83,7 +83,7 @@ impl Address {
     pub fn origin(&self, root: &Path) -> String {
         let path =
             Url::parse(&self.url).ok().filter(|url| url.scheme() == "file").and_then(|url| url.to_file_path().ok());
-        let Some(path) = path.map(|path| crate::disk::resolve(&path)) else { return self.origin.clone() };
+        let Some(path) = path.map(|path| crate::stored::disk::resolve(&path)) else { return self.origin.clone() };
         let (steps, shared) =
             root.ancestors().enumerate().find(|(_, folder)| path.starts_with(folder)).unwrap_or((0, root));
         format!("file:{}{}", if steps == 0 { "./".to_owned() } else { "../".repeat(steps) }, relative(&path, shared))

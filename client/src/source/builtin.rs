@@ -5,8 +5,8 @@ use sealpack_core::{File, Files, Unit, UnitName};
 use semver::VersionReq;
 
 use super::{Offer, did_you_mean};
-use crate::folder::relative;
-use crate::manifest::Source;
+use crate::source::folder::relative;
+use crate::stored::manifest::Source;
 use crate::{Error, Result};
 
 /// Not yet verified: these pass the same gate as any other unit.

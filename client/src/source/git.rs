@@ -14,9 +14,10 @@ use tempfile::TempDir;
 
 use super::address::{Address, Form};
 use crate::error::IoContext;
-use crate::folder::{Take, marker_kind};
-use crate::tree::{Entry, REPOSITORY_LIMITS, SERVER_FILES, Tree, folders_of, inside, split};
-use crate::{Context, Error, Result, disk};
+use crate::source::folder::{Take, marker_kind};
+use crate::source::tree::{Entry, REPOSITORY_LIMITS, SERVER_FILES, Tree, folders_of, inside, split};
+use crate::stored::disk;
+use crate::{Context, Error, Result};
 
 const SETTINGS: [&str; 6] = [
     "core.hooksPath=/dev/null",

@@ -2,9 +2,11 @@
 
 mod address;
 pub mod builtin;
+pub mod folder;
 mod git;
 mod release;
 mod remote;
+pub mod tree;
 pub(crate) mod upload;
 mod web;
 
@@ -16,10 +18,10 @@ use semver::{Version, VersionReq};
 
 pub use self::address::Address;
 pub use self::remote::{Fetched, Wanted, current};
-use crate::disk::Keep;
 use crate::gate::{Checked, Claim, Gate};
-use crate::manifest::{Pin, Source, Upstream};
-use crate::store::Archives;
+use crate::stored::disk::Keep;
+use crate::stored::manifest::{Pin, Source, Upstream};
+use crate::stored::store::Archives;
 use crate::{Error, Result};
 
 /// What a user asks to install.

@@ -6,8 +6,8 @@ use semver::VersionReq;
 
 use super::{Offer, did_you_mean};
 use crate::gate::{Claim, Gate};
-use crate::manifest::Source;
-use crate::view::View;
+use crate::registry::view::View;
+use crate::stored::manifest::Source;
 use crate::{Error, Result};
 
 pub fn offers(

@@ -10,10 +10,10 @@ use url::Url;
 use super::address::{Address, Form};
 use super::git::Commit;
 use super::{Offer, upload, web};
-use crate::folder::{Found, Take};
 use crate::gate::{Claim, Gate};
-use crate::manifest::{Pin, Source, Upstream};
-use crate::tree::{Tree, inside, join};
+use crate::source::folder::{Found, Take};
+use crate::source::tree::{Tree, inside, join};
+use crate::stored::manifest::{Pin, Source, Upstream};
 use crate::{Context, Error, Result};
 
 /// What an address held at one moment.

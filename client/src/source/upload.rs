@@ -5,9 +5,9 @@ use std::path::Path;
 use sealpack_core::{Unit, UnitName};
 
 use super::Offer;
-use crate::folder::{self, Found, Take};
 use crate::gate::Gate;
-use crate::manifest::Source;
+use crate::source::folder::{self, Found, Take};
+use crate::stored::manifest::Source;
 use crate::{Error, Result};
 
 pub fn offers(gate: &Gate, path: &Path, only: &[UnitName]) -> Result<Vec<Offer>> {

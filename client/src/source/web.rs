@@ -13,9 +13,9 @@ use url::{Host, Url};
 
 use super::address::decoded;
 use super::did_you_mean;
-use crate::folder::{Contents, Found, Take};
 use crate::http::shown;
-use crate::tree::{REPOSITORY_LIMITS, Tree, counted};
+use crate::source::folder::{Contents, Found, Take};
+use crate::source::tree::{REPOSITORY_LIMITS, Tree, counted};
 use crate::{Context, Error, Result};
 
 const SCHEMA: &str = "https://schemas.agentskills.io/discovery/0.2.0/schema.json";

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use sealpack::Context;
-use sealpack::manifest::Source;
 use sealpack::project::Project;
 use sealpack::source::Offer;
+use sealpack::stored::manifest::Source;
 use sealpack_core::Draft;
 use sealpack_core::unit::mcp;
 use tempfile::TempDir;

@@ -19,7 +19,7 @@ use self::proxy::Proxy;
 use self::remote::Remote;
 use super::sandbox::Sandbox;
 use super::{Held, Lease, detach, exit_code, find_program, kill_group, locked, spawn_group};
-use crate::manifest::Source;
+use crate::stored::manifest::Source;
 use crate::{Error, Result};
 
 const MAX_MESSAGE_BYTES: u64 = 64 << 20;

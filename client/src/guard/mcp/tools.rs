@@ -11,14 +11,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::proxy::warn;
-use crate::audit::{self, Row};
-use crate::disk::{self, Keep};
-use crate::document::{self, Format};
 use crate::guard::{Held, Lease};
-use crate::manifest::Pin;
 use crate::policy::Forbidden;
 use crate::project::Project;
-use crate::{Error, Result, store};
+use crate::stored::audit::{self, Row};
+use crate::stored::disk::{self, Keep};
+use crate::stored::document::{self, Format};
+use crate::stored::manifest::Pin;
+use crate::stored::store;
+use crate::{Error, Result};
 
 /// The names of agents' own tools, and the prefixes that mark Sealpack's and other servers'. Case does not matter.
 const RESERVED: [&str; 18] = [

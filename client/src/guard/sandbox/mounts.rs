@@ -13,7 +13,8 @@ use walkdir::WalkDir;
 use super::placeholders::Placeholders;
 use crate::error::IoContext;
 use crate::guard::{Ground, Held, find_program};
-use crate::{Context, Error, Result, disk};
+use crate::stored::disk;
+use crate::{Context, Error, Result};
 
 /// The system's own files. Of `/etc`, only what programs need to start: the rest can hold secrets.
 const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /nix/store /etc/alternatives /etc/ld.so.cache /etc/passwd \

@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::disk::{self, Keep};
-use crate::document::{self, Format};
 use crate::error::IoContext;
+use crate::stored::disk::{self, Keep};
+use crate::stored::document::{self, Format};
 use crate::{Context, Result};
 
 const LIST: &str = "placeholders.json";

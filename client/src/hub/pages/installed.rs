@@ -8,8 +8,8 @@ use sealpack_ui::{self as ui, Link, Shown, Tone};
 use super::state_badge;
 use crate::Result;
 use crate::hub::{Filter, Visit};
-use crate::manifest::{Pin, TrustState, UnitId};
 use crate::project::{Admission, Diagnosis, Listed};
+use crate::stored::manifest::{Pin, TrustState, UnitId};
 
 /// How many rows each list above the installed units shows.
 const MAX_ROWS: usize = 50;

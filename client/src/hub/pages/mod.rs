@@ -19,8 +19,8 @@ use sealpack_ui::{self as ui, Link, Page, Shown, Tone};
 
 use super::{Hub, Visit, api};
 use crate::Result;
-use crate::manifest::{Pin, TrustState};
 use crate::project::developer_mode;
+use crate::stored::manifest::{Pin, TrustState};
 
 type Render = fn(&Visit) -> Result<Markup>;
 

@@ -3,8 +3,9 @@
 use maud::{Markup, html};
 use sealpack_ui::{self as ui, Shown, Tone};
 
+use crate::Result;
 use crate::hub::{Filter, Visit};
-use crate::{Result, audit};
+use crate::stored::audit;
 
 pub fn audit(visit: &Visit) -> Result<Markup> {
     let (Filter { q, page, .. }, link) = (visit.query()?, visit.link("audit"));
@@ -52,7 +53,7 @@ pub fn audit(visit: &Visit) -> Result<Markup> {
 
 pub fn trust(visit: &Visit) -> Result<Markup> {
     let list = visit.project.trust_list()?;
-    let row = |name: &str, value: String, first_party, level: crate::trust::Level| {
+    let row = |name: &str, value: String, first_party, level: crate::stored::trust::Level| {
         html! {
             tr {
                 td { b { (name) } }

@@ -12,8 +12,8 @@ use serde::Deserialize;
 
 use super::state_badge;
 use crate::hub::Visit;
-use crate::manifest::Grant;
 use crate::project::{Details, Review};
+use crate::stored::manifest::Grant;
 use crate::{Error, Result};
 
 #[derive(Deserialize)]

@@ -10,7 +10,8 @@ use super::survey::Finding;
 use crate::gate::Gate;
 use crate::project::Project;
 use crate::source::{self, Wanted};
-use crate::{Error, Result, disk};
+use crate::stored::disk;
+use crate::{Error, Result};
 
 impl Project {
     /// Takes back the offer of each finding that holds something which git ignores, or might.

@@ -8,9 +8,10 @@ use sealpack_core::{Digest, Files, UnitName};
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::source::tree::split;
 use crate::source::{Address, Wanted};
-use crate::tree::split;
-use crate::{Error, Result, disk, document};
+use crate::stored::{disk, document};
+use crate::{Error, Result};
 
 pub const SKILLS: &str = "skills-lock.json";
 pub const APM: &str = "apm.lock.yaml";

@@ -20,7 +20,7 @@ use super::commit::{Commit, DEFAULT_AGENTS, State};
 use super::{Admission, Decision, Project, Review};
 use crate::agents::Agent;
 use crate::gate::{Checked, Gate};
-use crate::manifest::{Pin, Scope, UnitId};
+use crate::stored::manifest::{Pin, Scope, UnitId};
 use crate::{Error, Result};
 
 #[derive(Debug, Default)]

@@ -10,12 +10,13 @@ use serde_json::Value;
 
 use super::locks::{APM, Locked, Locks};
 use crate::agents::Agent;
-use crate::folder::{Contents, Found, Take, relative};
 use crate::gate::Gate;
-use crate::manifest::{Scope, Upstream};
 use crate::project::Project;
+use crate::source::folder::{Contents, Found, Take, relative};
 use crate::source::{self, Offer, upload};
-use crate::{Error, Result, disk};
+use crate::stored::disk;
+use crate::stored::manifest::{Scope, Upstream};
+use crate::{Error, Result};
 
 /// The agents that expand `$NAME` as well as `${NAME}`. To the others it is text, and may be a password.
 const EXPAND_BARE: [&str; 2] = ["copilot", "gemini"];

@@ -10,7 +10,7 @@ use sealpack_core::unit::{DESCRIPTOR, mcp};
 use sealpack_core::{File, Files, Limits, archive, boundary};
 use tar::EntryType;
 
-use crate::folder::{Contents, Found, Take, leads_outside, marks_unit};
+use crate::source::folder::{Contents, Found, Take, leads_outside, marks_unit};
 use crate::{Error, Result};
 
 /// All that a server takes from the root of its repository.

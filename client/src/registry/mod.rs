@@ -1,4 +1,10 @@
-//! Calls to a registry's API. What installing reads goes through [`crate::view`], which believes none of it.
+//! Calls to a registry's API. What installing reads goes through [`crate::registry::view`], which believes none of it.
+
+mod accounts;
+pub mod credentials;
+pub mod export;
+pub mod search;
+pub mod view;
 
 use std::fmt;
 use std::str::FromStr;
@@ -10,8 +16,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use crate::credentials::Credentials;
 use crate::http::{self, Request};
+use crate::registry::credentials::Credentials;
 use crate::{Context, Error, Result};
 
 /// The address of a registry or mirror: HTTPS or loopback, with no credentials, query or fragment.

@@ -12,18 +12,19 @@ use sealpack_core::{Digest, Draft, File, FullName, Limits, Namespace, Unit, Unit
 use semver::{Prerelease, Version};
 use serde::Serialize;
 
-use crate::audit::{self, Row};
-use crate::author::FIRST_VERSION;
-use crate::curate::{Curated, LeftOut, NO_VERSION, curate};
-use crate::folder::Found;
 use crate::http::Request;
-use crate::keyring::Keyring;
-use crate::manifest::words;
-use crate::namespace::Governed;
 use crate::policy::Policy;
+use crate::publisher::author::FIRST_VERSION;
+use crate::publisher::curate::{Curated, LeftOut, NO_VERSION, curate};
+use crate::publisher::keyring::Keyring;
+use crate::publisher::namespace::Governed;
 use crate::registry::Registry;
-use crate::view::View;
-use crate::{Context, Error, Result, disk, store};
+use crate::registry::view::View;
+use crate::source::folder::Found;
+use crate::stored::audit::{self, Row};
+use crate::stored::manifest::words;
+use crate::stored::{disk, store};
+use crate::{Context, Error, Result};
 
 #[derive(Debug, Default)]
 pub struct PublishRequest {

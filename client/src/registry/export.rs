@@ -7,10 +7,10 @@ use sealpack_core::log::{Release, Status};
 use sealpack_core::{Digest, Limits, Namespace, archive, verify};
 use serde::Serialize;
 
-use crate::disk::{self, Keep};
 use crate::registry::Registry;
-use crate::trust::Anchor;
-use crate::view::View;
+use crate::registry::view::View;
+use crate::stored::disk::{self, Keep};
+use crate::stored::trust::Anchor;
 use crate::{Context, Error, Result, policy};
 
 #[derive(Debug, Serialize)]

@@ -11,10 +11,10 @@ use sealpack_core::log::{Head, HeadError, Log, MAX_ENTRIES, MAX_HEAD_BYTES, Rele
 use sealpack_core::wire::Category;
 use sealpack_core::{Digest, Namespace};
 
-use crate::disk::{self, Keep};
 use crate::error::IoContext;
 use crate::registry::{Registry, RegistryUrl};
-use crate::trust::{Anchor, Level, TrustList, TrustedAnchor};
+use crate::stored::disk::{self, Keep};
+use crate::stored::trust::{Anchor, Level, TrustList, TrustedAnchor};
 use crate::{Context, Error, Result};
 
 /// Bundles are fetched this many at a time, so that a false size costs little before it is found out.

@@ -11,10 +11,11 @@ use serde_json::Value;
 use walkdir::WalkDir;
 
 use crate::error::IoContext;
-use crate::folder::{self, Contents, Found, Take, relative};
 use crate::source::Address;
-use crate::tree::{SERVER_FILES, Tree, folders_of, join, split};
-use crate::{Context, Error, Result, disk};
+use crate::source::folder::{self, Contents, Found, Take, relative};
+use crate::source::tree::{SERVER_FILES, Tree, folders_of, join, split};
+use crate::stored::disk;
+use crate::{Context, Error, Result};
 
 /// Stands in a generated `server.json` whose plugin states no version.
 pub const NO_VERSION: &str = "0.0.0";

@@ -7,8 +7,8 @@ use sealpack_core::log::{KeyRole, Log};
 use sealpack_core::{PrivateKey, PublicKey, Signer, SignerId};
 use serde::Serialize;
 
-use crate::audit::{self, Row};
-use crate::disk::{self, Keep, Staged};
+use crate::stored::audit::{self, Row};
+use crate::stored::disk::{self, Keep, Staged};
 use crate::{Context, Error, Result};
 
 /// Holds a key's PEM text, or what `--key` takes.

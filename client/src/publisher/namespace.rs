@@ -7,11 +7,11 @@ use sealpack_core::wire::{Appended, NamespaceInfo, NewNamespace, Proposal, Regis
 use sealpack_core::{Namespace, PublicKey, Signer};
 use serde::Serialize;
 
-use crate::audit::{self, Row};
-use crate::keyring::{Key, Keyring};
+use crate::publisher::keyring::{Key, Keyring};
 use crate::registry::Registry;
-use crate::trust::Anchor;
-use crate::view::{View, known_anchor};
+use crate::registry::view::{View, known_anchor};
+use crate::stored::audit::{self, Row};
+use crate::stored::trust::Anchor;
 use crate::{Error, Result};
 
 /// A namespace at a registry, with its log as it stood when this was opened or last changed.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use sealpack_core::scan::{self, Report};
 use sealpack_core::{Digest, Files, Limits, archive};
 
-use crate::disk::{self, Keep};
+use crate::stored::disk::{self, Keep};
 use crate::{Context, Error, Result};
 
 /// A folder of `<digest>.zip`: the user's cache, or a project's `vendor`.

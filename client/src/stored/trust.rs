@@ -23,9 +23,9 @@ use sealpack_core::{Digest, Namespace, PublicKey, Signer, SignerId};
 use serde::{Deserialize, Serialize};
 use toml_edit::{ArrayOfTables, DocumentMut, Item};
 
-use crate::disk::{self, Keep};
-use crate::document::{self, Age, Format};
 use crate::registry::RegistryUrl;
+use crate::stored::disk::{self, Keep};
+use crate::stored::document::{self, Age, Format};
 use crate::{Error, Result};
 
 pub const FILE: &str = "trust.toml";

@@ -8,10 +8,10 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::audit::{self, Row};
-use crate::disk::{self, Keep};
-use crate::document::{self, Format};
 use crate::registry::RegistryUrl;
+use crate::stored::audit::{self, Row};
+use crate::stored::disk::{self, Keep};
+use crate::stored::document::{self, Format};
 use crate::{Context, Error, Result};
 
 /// `credentials.json`.

@@ -7,7 +7,7 @@ use sealpack_core::{Draft, File, Files, Kind, UnitName, scan};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::disk::{self, Keep, Staged};
+use crate::stored::disk::{self, Keep, Staged};
 use crate::{Error, Result};
 
 const SKILL_BODY: &str = "\

@@ -14,7 +14,7 @@ use sealpack_core::{Digest, FullName, Kind, Signer, UnitName};
 use semver::{Version, VersionReq};
 use serde::{Deserialize, Serialize};
 
-use crate::document::Format;
+use crate::stored::document::Format;
 
 pub const FILE: &str = "extensions.json";
 

@@ -12,11 +12,11 @@ use sealpack_core::{
 use semver::Version;
 use serde::Serialize;
 
-use crate::disk::{self, Keep};
-use crate::folder::{self, Found, Take};
 use crate::gate::Gate;
-use crate::keyring::Key;
-use crate::trust::TrustedSigner;
+use crate::publisher::keyring::Key;
+use crate::source::folder::{self, Found, Take};
+use crate::stored::disk::{self, Keep};
+use crate::stored::trust::TrustedSigner;
 use crate::{Context, Error, Result};
 
 /// The version of a first release that states none.

@@ -10,8 +10,9 @@ use sealpack_core::{Draft, EntryPath, File, Files, Kind, Limits, UnitName, archi
 use walkdir::{DirEntry, WalkDir};
 
 use crate::error::IoContext;
-use crate::tree::{Entry, SERVER_FILES, Tree};
-use crate::{Error, Result, disk};
+use crate::source::tree::{Entry, SERVER_FILES, Tree};
+use crate::stored::disk;
+use crate::{Error, Result};
 
 /// What tools and systems leave beside an author's files.
 const LITTER: [&str; 6] = [".git", ".sealpack", "__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini"];

@@ -10,8 +10,9 @@ use sealpack_core::wire::{ReviewQueue, WaiverRequest};
 use sealpack_core::{Digest, FullName, Limits, Scanned, Unit, Verified, archive};
 use semver::Version;
 
-use crate::namespace::Governed;
-use crate::{Error, Result, disk};
+use crate::publisher::namespace::Governed;
+use crate::stored::disk;
+use crate::{Error, Result};
 
 /// A release, or an archive that is held for a waiver.
 pub struct Candidate {

@@ -8,10 +8,11 @@ use jiff::Timestamp;
 use sealpack_core::Digest;
 use serde::{Deserialize, Serialize};
 
-use crate::document::Format;
 use crate::error::IoContext;
-use crate::manifest::Pin;
-use crate::{Context, Result, disk};
+use crate::stored::disk;
+use crate::stored::document::Format;
+use crate::stored::manifest::Pin;
+use crate::{Context, Result};
 
 const FILE: &str = "audit.jsonl";
 

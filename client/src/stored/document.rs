@@ -7,7 +7,8 @@ use std::{fmt, ops::Range};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Result, disk};
+use crate::stored::disk;
+use crate::{Error, Result};
 
 /// The `version` field, which is always written as the current format.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

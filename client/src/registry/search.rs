@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::registry::{Registry, RegistryUrl};
 use crate::source::builtin;
-use crate::trust::TrustList;
+use crate::stored::trust::TrustList;
 use crate::{Context, Result};
 
 #[derive(Debug, Default, Serialize)]
