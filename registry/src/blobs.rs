@@ -116,7 +116,16 @@ pub fn entry(namespace: &Namespace, position: u64) -> Path {
 /// One digest can be zipped and signed in many ways. The path holds all that a log entry says of the archive, so
 /// whatever a racing or failed upload left at it is as good as the upload that made the entry.
 pub fn archive(namespace: &Namespace, digest: Digest, signer: &PublicKey, size: u64) -> Path {
-    format!("archives/{namespace}/{}-{}-{size}", digest.hex(), &signer.fingerprint().hex()[..32]).into()
+    format!("archives/{namespace}/{}{}{size}", digest.hex(), signer_mark(signer)).into()
+}
+
+/// Whether the [`archive`] at `path` is one that `key` signed.
+pub fn names_signer(path: &str, key: &PublicKey) -> bool {
+    path.rsplit('/').next().is_some_and(|name| name.contains(&signer_mark(key)))
+}
+
+fn signer_mark(key: &PublicKey) -> String {
+    format!("-{}-", &key.fingerprint().hex()[..32])
 }
 
 pub fn release(namespace: &Namespace, release: &Release) -> Path {

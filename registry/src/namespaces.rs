@@ -121,7 +121,10 @@ impl Registry {
                 let stored = self.blobs.stream(&blobs::policy(access.name(), *digest)).await?;
                 stored.ok_or_else(|| Error::missing("policy").hint("upload it before signing it"))?;
             }
-            Event::Waive { digest, .. } => waived = Some(*digest),
+            Event::Waive { digest, .. } => {
+                self.refuse_own_waiver(access, *digest, proposal.endorsement.as_ref()).await?;
+                waived = Some(*digest);
+            }
             _ => {}
         }
         let changed = self.append(&access.log, proposal, Record::by(access.caller.actor())).await?;

@@ -53,7 +53,7 @@ impl Registry {
         let release = Proposal { event, endorsement: None };
         let state = access.log.read();
         let known = state.next_entry(&release)?.is_none();
-        let waived: Vec<_> = state.log.waived(digest, now()).collect();
+        let waived: Vec<_> = state.log.waived_for(digest, Some(signer), now()).collect();
         let findings = scanned.report().unwaived(|id| waived.contains(&id)).cloned().collect();
         Ok(Upload {
             blob: blobs::archive(access.name(), digest, &signer, size),

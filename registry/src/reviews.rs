@@ -3,28 +3,31 @@
 //! A reviewer's decisions are signed log entries, which clients check for themselves. Only a rejection is kept here.
 
 use bytes::Bytes;
-use sealpack_core::log::Status;
+use sealpack_core::log::{Endorsement, Log, Status};
 use sealpack_core::wire::{Category, ReviewQueue, Role, Unreviewed, WaiverRequest};
-use sealpack_core::{Digest, FullName};
+use sealpack_core::{Digest, FullName, PublicKey};
 
 use crate::access::Access;
 use crate::error::{Error, Result};
 use crate::publish::Upload;
-use crate::{Registry, audit, json, now, one_line};
+use crate::{Registry, audit, blobs, json, now, one_line};
 
 impl Registry {
     /// Publishers see it too, to learn what they wait for.
     pub async fn review_queue(&self, access: &Access) -> Result<ReviewQueue> {
         access.require(Role::Publisher).or_else(|_| access.require(Role::Reviewer))?;
-        let query = sqlx::query_scalar("SELECT request FROM held WHERE namespace = $1 AND rejected = 0");
-        let requests: Vec<String> = query.bind(access.name().as_str()).fetch_all(&self.db.read).await?;
-        let mut waivers = requests.iter().map(|request| parse(request)).collect::<Result<Vec<_>>>()?;
+        let query = sqlx::query_as("SELECT request, blob FROM held WHERE namespace = $1 AND rejected = 0");
+        let rows: Vec<(String, String)> = query.bind(access.name().as_str()).fetch_all(&self.db.read).await?;
         let log = &access.log.read().log;
+        let still_blocked = |(request, blob): &(String, String)| {
+            let mut request = parse(request)?;
+            let waived: Vec<_> = log.waived_for(request.digest, signer_of(log, blob), now()).collect();
+            request.findings.retain(|finding| !waived.contains(&&finding.id));
+            Ok(request)
+        };
+        let mut waivers = rows.iter().map(still_blocked).collect::<Result<Vec<_>>>()?;
         waivers.retain(|request| log.release(&request.name.name, &request.version).is_none());
         waivers.sort_by_key(|request| (request.time, request.digest));
-        for request in &mut waivers {
-            request.findings.retain(|finding| !log.waived(request.digest, now()).any(|id| *id == finding.id));
-        }
         let releases = crate::check::releases(log);
         let releases = releases.filter(|release| log.status(release) == Status::Unreviewed).map(|release| Unreviewed {
             name: FullName { namespace: access.name().clone(), name: release.name.clone() },
@@ -72,6 +75,18 @@ impl Registry {
         self.read_held(access, digest).await?.ok_or_else(|| Error::missing("waiver request"))
     }
 
+    /// The log would take such a waiver and ignore it, and its reviewer would think the release free.
+    pub async fn refuse_own_waiver(&self, access: &Access, digest: Digest, by: Option<&Endorsement>) -> Result<()> {
+        let blob = self.held_blob(access, digest).await?;
+        let log = &access.log.read().log;
+        let signer = log.release_by_digest(digest).map(|release| release.signer.key).or_else(|| signer_of(log, &blob?));
+        if by.is_some_and(|by| Some(by.key) == signer) {
+            return Err(Error::untrusted("the key that signed a release cannot waive its findings")
+                .hint("ask another reviewer; an owner adds one's key with `sealpack key add --role reviewer`"));
+        }
+        Ok(())
+    }
+
     /// Puts a held archive through the gate again, and releases it if nothing blocks it any more.
     pub async fn release_if_waived(&self, access: &Access, digest: Digest) -> Result<()> {
         let Some(archive) = self.read_held(access, digest).await? else { return Ok(()) };
@@ -98,10 +113,19 @@ impl Registry {
     }
 
     async fn read_held(&self, access: &Access, digest: Digest) -> Result<Option<Bytes>> {
-        let sql = "SELECT blob FROM held WHERE namespace = $1 AND digest = $2 AND rejected = 0";
-        let Some(row) = held(sql, access, digest).fetch_optional(&self.db.read).await? else { return Ok(None) };
-        self.blobs.get(&sqlx::Row::try_get::<String, _>(&row, 0)?.into()).await
+        let Some(blob) = self.held_blob(access, digest).await? else { return Ok(None) };
+        self.blobs.get(&blob.into()).await
     }
+
+    async fn held_blob(&self, access: &Access, digest: Digest) -> Result<Option<String>> {
+        let sql = "SELECT blob FROM held WHERE namespace = $1 AND digest = $2 AND rejected = 0";
+        let row = held(sql, access, digest).fetch_optional(&self.db.read).await?;
+        Ok(row.map(|row| sqlx::Row::try_get(&row, 0)).transpose()?)
+    }
+}
+
+fn signer_of(log: &Log, blob: &str) -> Option<PublicKey> {
+    log.keys().iter().map(|listed| listed.signer.key).find(|key| blobs::names_signer(blob, key))
 }
 
 fn held(

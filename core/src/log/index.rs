@@ -121,10 +121,17 @@ impl Log {
             .filter(|key| !self.keys.is_revoked(KeyRole::Reviewer, key))
     }
 
-    /// The findings at `digest` that a reviewer has waived, as of `now`.
+    /// The findings of the release at `digest` that a reviewer has waived, as of `now`.
     pub fn waived(&self, digest: Digest, now: u64) -> impl Iterator<Item = &FindingId> {
+        self.waived_for(digest, self.release_by_digest(digest).map(|release| release.signer.key), now)
+    }
+
+    /// The same for an archive that need not be released yet. A waiver by its `signer` counts for nothing: replay cannot
+    /// refuse one, because it may come before the release.
+    pub fn waived_for(&self, digest: Digest, signer: Option<PublicKey>, now: u64) -> impl Iterator<Item = &FindingId> {
         let waivers = self.waivers.get(&digest).into_iter().flatten();
         waivers
+            .filter(move |waiver| Some(waiver.reviewer) != signer)
             .filter(move |waiver| waiver.expires.is_none_or(|expires| now < expires))
             .filter(|waiver| !self.keys.is_revoked(KeyRole::Reviewer, &waiver.reviewer))
             .map(|waiver| &waiver.finding)

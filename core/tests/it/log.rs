@@ -142,6 +142,19 @@ fn a_release_resolves_once_enough_other_keys_have_reviewed_it() {
 }
 
 #[test]
+fn a_signers_own_waiver_replays_and_counts_for_nothing() {
+    let mut log = start();
+    [2, 3].into_iter().for_each(|number| enter(&mut log, add(KeyRole::Reviewer, number), Some(1)).unwrap());
+    let waive = |finding: &str| Event::Waive { digest: digest(1), finding: finding.parse().unwrap(), expires: None };
+    enter(&mut log, waive("early"), Some(2)).unwrap();
+    assert_eq!(log.waived_for(digest(1), Some(key(2).public()), 1).count(), 0);
+    enter(&mut log, release(1, 2), None).unwrap();
+    enter(&mut log, waive("late"), Some(2)).unwrap();
+    enter(&mut log, waive("reviewed"), Some(3)).unwrap();
+    assert_eq!(Vec::from_iter(log.waived(digest(1), 1).map(ToString::to_string)), ["reviewed"]);
+}
+
+#[test]
 fn unknown_or_misplaced_entries_stop_the_replay() {
     let mut log = start();
     assert!(matches!(log.append(br#"{"time":1,"event":{"transfer":{}}}"#), Err(EntryError::Malformed(_))));

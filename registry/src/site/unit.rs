@@ -141,7 +141,7 @@ fn show(
         taken_from: unit.origin(),
         files: unit.files(),
         findings: &report.findings,
-        waived: log.waived(unit.digest(), now()).cloned().collect(),
+        waived: log.waived_for(unit.digest(), Some(signer.key), now()).cloned().collect(),
         capabilities: &report.capabilities,
         changes,
         as_source: log.release_by_digest(unit.digest()).is_none_or(|release| log.status(release) == Status::Unreviewed),

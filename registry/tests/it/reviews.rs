@@ -60,6 +60,27 @@ fn a_held_release_enters_the_log_with_its_last_waiver() {
 }
 
 #[test]
+fn a_key_cannot_waive_the_findings_of_its_own_release() {
+    let (_stores, admin, publisher, reviewer) = team();
+    admin.propose(json!({ "add-key": { "role": "reviewer", "signer": signer(1) } }), Some(1)).data();
+    let pdf = blocked("acme/pdf@1.0.0");
+    let findings = sealpack_core::scan::scan(pdf.files()).blocking().map(|it| it.id.clone()).collect::<Vec<_>>();
+    let waive = |finding, seed| {
+        reviewer.propose(json!({ "waive": { "digest": pdf.digest(), "finding": finding } }), Some(seed))
+    };
+    // Before the upload, nothing says whose release it will be.
+    findings.iter().for_each(|finding| _ = waive(finding, 1).data());
+    publisher.publish(&pdf).fails("trust", "the scan blocks");
+    request_waiver(&publisher, &pdf).fails("pending", "held");
+    assert_eq!(queue(&reviewer, "waivers")[0]["findings"].as_array().unwrap().len(), findings.len());
+    waive(&findings[0], 1).fails("trust", "cannot waive");
+
+    findings.iter().for_each(|finding| _ = waive(finding, 3).data());
+    admin.assert_installs(&admin.log("acme"), &pdf);
+    waive(&findings[0], 1).fails("trust", "cannot waive");
+}
+
+#[test]
 fn a_rejected_request_stays_rejected() {
     let (_stores, admin, publisher, reviewer) = team();
     let pdf = blocked("acme/pdf@1.0.0");
