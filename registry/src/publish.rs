@@ -71,11 +71,10 @@ impl Registry {
         if let Some(prefix) = &record.prefix
             && !claim_prefix(&mut *self.db.write.acquire().await?, prefix, access.name()).await?
         {
-            return Err(Error::new(
-                Category::Conflict,
-                format_args!("the MCP name prefix `{prefix}` is not available"),
-            )
-            .hint("a prefix belongs to the first namespace that uses it; change `name` in `server.json`"));
+            // The holder may be private, so this says nothing of it, and is the same whoever it is.
+            let message = format!("`{}` may not publish under the MCP name prefix `{prefix}`", access.name());
+            return Err(Error::new(Category::Conflict, message)
+                .hint("start `name` in `server.json` with your own domain, reversed, or ask the registry's admin"));
         }
         self.blobs.put(&upload.blob, upload.archive.clone()).await?;
         self.append(&access.log, upload.release.clone(), record).await

@@ -67,8 +67,12 @@ fn an_mcp_prefix_belongs_to_one_namespace() {
     server("acme/db@1.0.0", "com.example/db").data();
     server("acme/mail@1.0.0", "com.example/mail").data();
     let refusal = server("other/db@1.0.0", "com.Example/db");
-    refusal.fails("conflict", "`com.example` is not available");
+    refusal.fails("conflict", "`other` may not publish under the MCP name prefix `com.example`");
     assert!(!refusal.text().contains("acme"));
+    let trail = admin.get("/v1/ns/other/audit").text();
+    assert!(trail.contains("com.example") && !trail.contains("acme"));
+    admin.send("PATCH", "/v1/ns/acme", json!({ "public": true })).data();
+    assert_eq!(server("other/db@1.0.0", "com.Example/db"), refusal);
 }
 
 #[test]
