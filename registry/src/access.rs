@@ -35,7 +35,7 @@ pub struct Access {
 }
 
 impl Registry {
-    /// A bad token is refused, and never treated as no token.
+    /// With no token, the caller is anonymous. A bad one is refused.
     pub async fn authenticate(&self, token: Option<&str>, fresh: Freshness) -> Result<Arc<Caller>> {
         static ANONYMOUS: LazyLock<Arc<Caller>> = LazyLock::new(Arc::default);
         let Some(token) = token else { return Ok(ANONYMOUS.clone()) };
@@ -81,7 +81,7 @@ impl Registry {
 
 impl Caller {
     pub fn token(&self) -> Result<&TokenInfo> {
-        self.token.as_ref().ok_or_else(|| unauthorized("this needs a token"))
+        self.token.as_ref().ok_or_else(|| unauthorized("this needs a token that has not expired or been revoked"))
     }
 
     /// How the audit trail names the caller.

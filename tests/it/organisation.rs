@@ -46,6 +46,20 @@ fn a_private_namespace_is_for_members_with_live_tokens() {
 }
 
 #[test]
+fn a_token_that_has_ended_stops_only_what_needs_one() {
+    let world = World::new();
+    world.publish("pdf", "1.0.0", "Fill in forms.");
+    let ada = member(&world, "ada", "publisher");
+    let id = ada.json("token list")["tokens"][0]["id"].take();
+    ada.run(&format!("token revoke {}", id.as_str().unwrap())).ok();
+    ada.run("install acme/pdf --yes").ok();
+    ada.run("yank acme/pdf@1.0.0").fails(3, "expired or revoked");
+    ada.run("review list acme").fails(3, "sealpack login");
+    world.publisher.run("namespace set acme --private").ok();
+    ada.run("sync").fails(3, "expired or revoked");
+}
+
+#[test]
 fn a_release_installs_once_it_is_reviewed() {
     let world = World::new();
     let reviewer = reviewer(&world);

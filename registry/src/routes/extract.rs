@@ -101,10 +101,19 @@ impl FromRequestParts<Arc<Registry>> for Access {
     type Rejection = Error;
 
     async fn from_request_parts(parts: &mut Parts, registry: &Arc<Registry>) -> Result<Self> {
-        let Who(caller) = Who::from_request_parts(parts, registry).await?;
-        let params = RawPathParams::from_request_parts(parts, registry).await.map_err(|_| no_namespace())?;
-        let name = params.iter().next().and_then(|(_, name)| name.parse().ok()).ok_or_else(no_namespace)?;
-        registry.access(caller, &name, freshness(parts)).await
+        let (caller, bad_token) = match Who::from_request_parts(parts, registry).await {
+            // A token that has ended must not stop an install that needs none.
+            Err(error) if parts.method.is_safe() && error.category() == Category::Unauthorized => {
+                (Arc::default(), Some(error))
+            }
+            who => (who?.0, None),
+        };
+        let params = RawPathParams::from_request_parts(parts, registry).await.ok();
+        let access = match params.and_then(|params| params.iter().next()?.1.parse().ok()) {
+            Some(name) => registry.access(caller, &name, freshness(parts)).await,
+            None => Err(no_namespace()),
+        };
+        access.map_err(|error| bad_token.filter(|_| error.category() == Category::NotFound).unwrap_or(error))
     }
 }
 
