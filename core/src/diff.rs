@@ -1,4 +1,4 @@
-//! What changed between two sets of files, for a person to review.
+//! What changed between two versions of a unit, or two sets of files, for a person to review.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -7,10 +7,19 @@ use std::time::Duration;
 use serde::Serialize;
 use similar::TextDiff;
 
-use crate::{EntryPath, File, Files};
+use crate::files::SIGNATURE;
+use crate::unit::DESCRIPTOR;
+use crate::{EntryPath, File, Files, Unit};
 
 /// Shared among the files. Past it a diff is still right, only not the shortest.
 const TIME_BUDGET: Duration = Duration::from_secs(1);
+
+pub struct UnitDiff {
+    /// Each way in which its boundary allows more than it did.
+    pub widened: Vec<String>,
+    /// The author's, without the two that change with every version.
+    pub files: Vec<FileDiff>,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct FileDiff {
@@ -28,6 +37,18 @@ pub enum FileChange {
     Edited,
     /// Only whether it is executable.
     Mode,
+}
+
+/// With no `old` version, every file is new.
+pub fn units(old: Option<&Unit>, new: &Unit) -> UnitDiff {
+    let widened = match (old.and_then(|old| old.about().boundary.as_ref()), &new.about().boundary) {
+        (Some(old), Some(new)) => new.beyond(old),
+        (Some(_), None) => vec!["it has no boundary any more".to_owned()],
+        (None, _) => Vec::new(),
+    };
+    let mut files = between(old.map_or(&Files::default(), Unit::files), new.files());
+    files.retain(|file| ![SIGNATURE, DESCRIPTOR].contains(&file.path.as_str()));
+    UnitDiff { widened, files }
 }
 
 /// The paths that differ, in order.

@@ -140,3 +140,22 @@ fn findings_far_down_a_file_are_shown_in_their_lines() {
     world.publish("pdf", "1.0.0", "Fill in forms.");
     assert!(expect(get(&world, "/acme/pdf"), 200, "data-line=\"500001\"").contains("data-line=\"500099\""));
 }
+
+#[test]
+fn a_diff_lists_a_widened_boundary_and_only_the_authors_files() {
+    let world = World::new();
+    for (version, paths) in [("1.0.0", "src"), ("1.1.0", "src, docs")] {
+        world
+            .publisher
+            .write("pdf/ctxsec.yaml", crate::guard::boundary(&format!("{{filesystem: {{read: [{paths}]}}}}")));
+        world.publish("pdf", version, "Fill in forms.");
+    }
+    let html = expect(get(&world, "/acme/pdf?from=1.0.0"), 200, "The boundary widens: reads docs");
+    let changes = html.split_once("id=\"changes\"").unwrap().1.split_once("What it can do").unwrap().0;
+    assert!(changes.contains("ctxsec.yaml") && !changes.contains("SIGNATURE") && !changes.contains("sealpack.json"));
+    assert!(!expect(get(&world, "/acme/pdf?version=1.0.0&from=1.1.0"), 200, "Changes from").contains("widens"));
+
+    std::fs::remove_file(world.publisher.path("pdf/ctxsec.yaml")).unwrap();
+    world.publish("pdf", "1.2.0", "Fill in forms.");
+    expect(get(&world, "/acme/pdf?from=1.1.0"), 200, "no boundary any more");
+}

@@ -105,6 +105,11 @@ pub fn notice(tone: Tone, message: &str) -> Markup {
     html! { p.notice.(tone) { (sentence(message)) } }
 }
 
+/// A warning for each way in which a boundary allows more than it did.
+pub fn widened(ways: &[String]) -> Markup {
+    html! { @for way in ways { p.notice.warn { "The boundary widens: " (Shown(way)) } } }
+}
+
 /// Says that there is nothing, and what to do about it.
 pub fn empty(title: &str, advice: Markup) -> Markup {
     html! { .empty { h2 { (title) } (advice) } }

@@ -1,12 +1,10 @@
 //! What a person is shown about a unit before, or after, deciding on it.
 
 use sealpack_core::boundary::Boundary;
-use sealpack_core::diff::{self, FileDiff};
-use sealpack_core::files::SIGNATURE;
+use sealpack_core::diff::{self, FileDiff, UnitDiff};
 use sealpack_core::log::Status;
 use sealpack_core::scan::{self, Capabilities, Finding};
-use sealpack_core::unit::DESCRIPTOR;
-use sealpack_core::{Digest, Files, Kind, Signer, Unit};
+use sealpack_core::{Digest, Kind, Signer, Unit};
 use semver::Version;
 use serde::Serialize;
 
@@ -101,6 +99,7 @@ impl Project {
         let report =
             former.as_ref().map(|unit| store::report(&self.context, unit.digest(), &|| scan::scan(unit.files())));
         let (before, after) = (report.unwrap_or_default().capabilities, &new.scanned().report().capabilities);
+        let UnitDiff { widened, files } = diff::units(former.as_ref(), new.unit());
         Change {
             from_version: old.version.clone(),
             from_digest: old.digest,
@@ -108,18 +107,8 @@ impl Project {
             compared: former.is_some(),
             gained: after.beyond(&before),
             lost: before.beyond(after),
-            widened: match (
-                former.as_ref().and_then(|unit| unit.about().boundary.as_ref()),
-                &new.unit().about().boundary,
-            ) {
-                (Some(old), Some(new)) => new.beyond(old),
-                (Some(_), None) => vec!["it has no boundary any more".to_owned()],
-                (None, _) => Vec::new(),
-            },
-            files: diff::between(
-                &former.map(|unit| authors(unit.files())).unwrap_or_default(),
-                &authors(new.unit().files()),
-            ),
+            widened,
+            files,
         }
     }
 
@@ -150,10 +139,4 @@ impl Project {
             .map(|checked| (checked, is_vendored))
             .map_err(|error| failure.unwrap_or(error))
     }
-}
-
-/// Without the two files that change with every version.
-fn authors(files: &Files) -> Files {
-    let authored = files.iter().filter(|(path, _)| ![SIGNATURE, DESCRIPTOR].contains(&path.as_str()));
-    authored.map(|(path, file)| (path.clone(), file.clone())).collect()
 }

@@ -4,10 +4,8 @@ use std::sync::Arc;
 
 use axum::response::{IntoResponse, Response};
 use maud::{Markup, html};
-use sealpack_core::diff::{self, FileDiff};
-use sealpack_core::files::SIGNATURE;
+use sealpack_core::diff::{self, UnitDiff};
 use sealpack_core::log::{KeyRole, Release, Status};
-use sealpack_core::unit::DESCRIPTOR;
 use sealpack_core::{Digest, Signer, UnitName, verify};
 use sealpack_ui::{self as ui, Changes, Link, Reading, Slots, Tone, UnitView};
 use semver::Version;
@@ -64,7 +62,10 @@ pub async fn released(
             div { dt { "Namespace" } dd { a href={ "/" (access.name()) } { (access.name()) } } }
             div { dt { "Released" } dd { (time(release.time)) } }
         },
-        lead: next_step(&registry, &access, &release, status),
+        lead: html! {
+            (next_step(&registry, &access, &release, status))
+            @if let Some((.., diff)) = &compared { (ui::widened(&diff.widened)) }
+        },
         aside: versions(&access, &release),
     };
     let link = release_link(&access.log.read().log, &name, &release.version);
@@ -72,12 +73,12 @@ pub async fn released(
         let ours = &opened.report.capabilities;
         let theirs = compared.as_ref().map(|(_, old, _)| &old.report.capabilities);
         let moved = theirs.map(|theirs| (ours.beyond(theirs), theirs.beyond(ours)));
-        let changes = compared.as_ref().zip(moved.as_ref()).map(|((old, _, files), (gained, lost))| Changes {
+        let changes = compared.as_ref().zip(moved.as_ref()).map(|((old, _, diff), (gained, lost))| Changes {
             from_version: &old.version,
             from_signer: Some(&old.signer),
             gained,
             lost,
-            files,
+            files: &diff.files,
         });
         show(&access, &opened, &release.signer, changes, link, &reading, slots)
     };
@@ -165,15 +166,14 @@ async fn compare(
     access: &Access,
     (release, status): (Release, Status),
     new: &Arc<Opened>,
-) -> Result<(Release, Arc<Opened>, Vec<FileDiff>)> {
+) -> Result<(Release, Arc<Opened>, UnitDiff)> {
     if status == Status::Revoked {
         return Err(Error::missing("archive").hint("the release to compare with was revoked"));
     }
     let (old, new) = (registry.opened(access, release.digest).await?, new.clone());
     let compare = move || {
-        let mut files = diff::between(old.unit.files(), new.unit.files());
-        files.retain(|file| ![SIGNATURE, DESCRIPTOR].contains(&file.path.as_str()));
-        (release, old, files)
+        let diff = diff::units(Some(&old.unit), &new.unit);
+        (release, old, diff)
     };
     registry.site.work(compare).await
 }
@@ -231,7 +231,7 @@ fn versions(access: &Access, shown: &Release) -> Markup {
                         }
                         @if release != shown && has_files(old) && has_files(new) {
                             small {
-                                a href={ (link(new).with("from", &old.version)) "#changes" }
+                                a href=(link(new).with("from", &old.version))
                                 aria-label={ "Compare with " (release.version) }
                                 { "Compare" }
                             }
