@@ -2,12 +2,13 @@
 
 use std::sync::LazyLock;
 
+use axum::Json;
 use axum::body::Body;
-use axum::extract::Path;
-use axum::http::{StatusCode, header};
+use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use maud::{DOCTYPE, Markup, html};
 use sealpack_core::Digest;
+use sealpack_core::wire::{Category, Envelope, Failure};
 
 use crate::Link;
 
@@ -89,10 +90,13 @@ pub fn inert(bytes: &[u8]) -> Response {
 }
 
 /// The handler of `/-/assets/{name}`.
-pub async fn asset(Path(name): Path<String>) -> Response {
-    match ASSETS.into_iter().find(|(known, ..)| *known == name) {
+pub async fn asset(uri: Uri) -> Response {
+    match ASSETS.into_iter().find(|(name, ..)| uri.path().rsplit('/').next() == Some(name)) {
         Some((_, content_type, text)) => answer(content_type, PAGE_POLICY, "max-age=31536000, immutable", text),
-        None => StatusCode::NOT_FOUND.into_response(),
+        None => {
+            let failure = Failure::new(Category::NotFound, "there is no such asset".to_owned(), None);
+            (StatusCode::NOT_FOUND, Json(Envelope::<()>::from(Err(failure)))).into_response()
+        }
     }
 }
 

@@ -79,6 +79,14 @@ fn sizes_times_and_rates_are_limited_but_reads_are_not() {
 }
 
 #[test]
+fn a_missing_asset_fails_like_any_other_route() {
+    let stores = Stores::local();
+    let admin = stores.serve(&[]);
+    assert!(!admin.get("/-/assets/style.css?v=1").bytes().is_empty());
+    ["none.css", "%ff"].iter().for_each(|name| admin.get(&format!("/-/assets/{name}")).fails("not_found", "asset"));
+}
+
+#[test]
 fn a_flag_wins_over_the_environment_and_that_over_the_file() {
     let stores = Stores::local();
     fs::write(
@@ -136,9 +144,7 @@ fn generated_requests_find_no_server_error() {
     // Following links, or a real token id, would revoke the token that the run depends on.
     let flags = ["--checks", checks, "--phases", "examples,coverage,fuzzing", "--max-examples", "50", "--seed", "1"];
     let mut command = Command::new("schemathesis");
-    // A missing asset is an empty 404, not an envelope.
-    command.args(["run", "--exclude-path", "/-/assets/{name}"]);
-    command.current_dir(&stores.folder).env("HOME", stores.folder.path());
+    command.arg("run").current_dir(&stores.folder).env("HOME", stores.folder.path());
     assert!(command.arg(format!("{}/openapi.json", admin.url)).args(flags).status().unwrap().success());
     admin.get("/v1/whoami").data();
 }
