@@ -297,3 +297,51 @@ fn a_project_grants_nothing_to_a_users_skill() {
     user.write(".sealpack/boundaries/skill-job.yaml", boundary("{filesystem: {write: ['~']}, environment: [PRIVATE]}"));
     check(&user, &["true"], &["cat ~/private", "touch ~/new", "printenv PRIVATE"]);
 }
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_protected_link_is_never_replaced() {
+    let user = confined("{filesystem: {write: [.]}}");
+    let link = |target: &str, path: &str| std::os::unix::fs::symlink(target, user.path(path)).unwrap();
+    for path in [".cursor/notes", "shared/notes", "store/skills/notes"] {
+        user.write(path, "text");
+    }
+    link("../shared/skills", ".cursor/skills");
+    link("../store/skills", "shared/skills");
+    link("mcp.json", ".cursor/mcp.json");
+    let denied =
+        ["rm .cursor/skills", "rm shared/skills", "mv shared moved", "touch store/skills/new", "rm .cursor/mcp.json"];
+    check(&user, &["touch new store/new", "cat .cursor/skills/notes"], &denied);
+
+    link("store/servers.json", ".mcp.json");
+    shell(&user, "touch ran").fails(3, "could replace the link");
+    assert!(!user.has("ran") && !user.has(".gemini"));
+    user.write(".sealpack/boundaries/skill-job.yaml", boundary("{filesystem: {write: ['*.json']}}"));
+    shell(&user, "echo x > .mcp.json").fails(3, ".mcp.json");
+    assert!(user.path(".mcp.json").is_symlink());
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_nested_repository_can_be_forbidden() {
+    let user = confined("{filesystem: {write: [.], forbidden: ['*/**/.git']}}");
+    for path in [".git/HEAD", "vendor/lib/.git/config", "module/.git"] {
+        user.write(path, "text");
+    }
+    let denied = ["echo x > vendor/lib/.git/config", "mv vendor/lib/.git moved", "rm module/.git"];
+    check(&user, &["cat .git/HEAD", "touch vendor/lib/new"], &denied);
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn any_run_clears_the_placeholders_of_one_that_was_killed() {
+    let user = confined("{filesystem: {write: [.]}}");
+    install_skill(&user, "idle", "{}");
+    let before = names(&user, ".");
+    let mut child = paused(&user, "true", "true");
+    child.kill().unwrap();
+    child.wait_with_output().unwrap();
+    assert!(user.has(".mcp.json"));
+    user.run("exec idle -- true").ok();
+    assert_eq!(names(&user, "."), before);
+}

@@ -42,7 +42,7 @@ enum End {
 }
 
 enum Process {
-    Confined(Sandbox),
+    Confined(Box<Sandbox>),
     Free(Child),
 }
 
@@ -99,12 +99,8 @@ fn start(proxy: &Arc<Proxy>, local: &Local, ends: Sender<End>) -> Result<(Box<dy
     let (set, unset): (Vec<_>, Vec<_>) = local.env.iter().partition(|(_, text)| is_set(text));
     let env: BTreeMap<_, _> = set.into_iter().map(|(name, text)| (name.clone(), fill(text, str::to_owned))).collect();
     let mut process = if proxy.lease.held.boundary.is_some() {
-        Process::Confined(Sandbox::start(
-            &proxy.lease,
-            [local.command.clone()].into_iter().chain(args).collect(),
-            env,
-            true,
-        )?)
+        let command = [local.command.clone()].into_iter().chain(args).collect();
+        Process::Confined(Sandbox::start(&proxy.lease, command, env, true)?.into())
     } else {
         let mut command = Command::new(find_program(&local.command)?);
         for name in unset.iter().map(|(name, _)| name.as_str()).chain(["SEALPACK_TOKEN", "SEALPACK_KEY"]) {

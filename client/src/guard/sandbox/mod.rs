@@ -13,6 +13,7 @@ mod egress;
 mod inside;
 mod mounts;
 mod placeholders;
+mod routes;
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Write};

@@ -11,10 +11,11 @@ use tempfile::TempDir;
 use walkdir::WalkDir;
 
 use super::placeholders::Placeholders;
+use super::routes::Routes;
 use crate::error::IoContext;
 use crate::guard::{Ground, Held, find_program};
 use crate::stored::disk;
-use crate::{Context, Error, Result};
+use crate::{Error, Result};
 
 /// The system's own files. Of `/etc`, only what programs need to start: the rest can hold secrets.
 const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /nix/store /etc/alternatives /etc/ld.so.cache /etc/passwd \
@@ -29,7 +30,7 @@ pub struct Mounts {
     /// A folder sorts before what it holds, so the most exact mount wins.
     mounts: BTreeMap<PathBuf, Mount>,
     protected: Vec<PathBuf>,
-    placeholders: Vec<Placeholders>,
+    placeholders: Placeholders,
 }
 
 enum Mount {
@@ -56,7 +57,7 @@ impl Mounts {
             cwd,
             mounts: BTreeMap::new(),
             protected: Vec::new(),
-            placeholders: Vec::new(),
+            placeholders: Placeholders::new(&held.project.context),
         };
         this.mounts.extend(mounts.into_iter().filter(|(path, _)| path.parent().is_some()));
 
@@ -71,17 +72,12 @@ impl Mounts {
         for pattern in files.write.iter().flatten().filter(|pattern| !pattern.names_git()) {
             this.grant(&ground, files, pattern, true)?;
         }
-        this.protect(&held.project.context, &[disk::resolve(&ground.git())])?;
+        this.protect(&[disk::resolve(&ground.git())])?;
         for pattern in files.git_grants() {
             this.grant(&ground, files, pattern, true)?;
         }
         if files.write.iter().flatten().next().is_some() {
-            this.protected = ground.protected()?.iter().map(|path| disk::resolve(path)).collect();
-            // Some agents look in a plain folder, such as `data`, which a command must stay free to make.
-            let is_plain = |above: &Path| disk::parent(above) == held.root && !disk::file_name(above).starts_with('.');
-            let mut paths = this.protected.clone();
-            paths.retain(|path| !is_plain(disk::parent(path)) || disk::parent(path).is_dir());
-            this.protect(&held.project.context, &paths)?;
+            this.protect_settings(&ground)?;
         }
         this.mask(&ground, files);
         this.mounts.retain(|path, _| !path.starts_with("/dev") && !path.starts_with("/proc"));
@@ -177,6 +173,10 @@ impl Mounts {
         matches!(self.over(path), Some(Mount::Read | Mount::Write))
     }
 
+    fn is_writable(&self, path: &Path) -> bool {
+        matches!(self.over(path), Some(Mount::Write))
+    }
+
     /// Makes a path readable, if it exists.
     fn show(&mut self, named: &Path) {
         let Ok(real) = named.canonicalize() else { return };
@@ -211,7 +211,7 @@ impl Mounts {
         }
         let named = pattern.split(ground.root, &ground.home).0;
         self.mounts.extend((named != start).then(|| (named, Mount::Link(start.clone()))));
-        if let (true, [name]) = (is_write && !matches!(self.over(&start), Some(Mount::Write)), parts) {
+        if let (true, [name]) = (is_write && !self.is_writable(&start), parts) {
             self.add_outbox(&start, name)?;
         }
         for path in matching(&start, &start, parts).into_iter().filter(|path| !path.is_symlink() && path.exists()) {
@@ -234,20 +234,46 @@ impl Mounts {
         Ok(())
     }
 
-    fn protect(&mut self, context: &Context, paths: &[PathBuf]) -> Result<()> {
-        let open: Vec<_> = paths.iter().filter(|path| matches!(self.over(path), Some(Mount::Write))).cloned().collect();
+    /// Keeps each protected path as it is, and each link on the way to one.
+    fn protect_settings(&mut self, ground: &Ground) -> Result<()> {
+        let mut routes = Routes::default();
+        self.protected = ground.protected()?.iter().map(|path| routes.follow(path)).collect();
+        // Some agents look in a plain folder, such as `data`, which a command must stay free to make.
+        let is_plain = |above: &Path| disk::parent(above) == ground.root && !disk::file_name(above).starts_with('.');
+        let mut paths = self.protected.clone();
+        paths.retain(|path| !is_plain(disk::parent(path)) || disk::parent(path).is_dir());
+        self.protect(&paths)?;
+
+        // Nothing can be mounted on a link, so only a read-only folder keeps one from being replaced.
+        for link in &routes.links {
+            let folder = disk::parent(link);
+            if !self.is_writable(folder) {
+                continue;
+            } else if folder == ground.root || folder == ground.home || !self.is_writable(disk::parent(folder)) {
+                let message = format!("the command could replace the link `{}`, which is protected", link.display());
+                return Err(Error::untrusted(message)
+                    .hint("put a real file or folder there, or narrow the boundary's `write` list"));
+            }
+            self.protect(&[folder.to_owned()])?;
+        }
+        self.protected.extend(routes.links);
+        Ok(())
+    }
+
+    fn protect(&mut self, paths: &[PathBuf]) -> Result<()> {
+        let open: Vec<_> = paths.iter().filter(|path| self.is_writable(path)).cloned().collect();
         if !open.is_empty() {
-            self.placeholders.push(Placeholders::make(context, &open)?);
+            self.placeholders.make(&open)?;
         }
         for path in paths {
             // Where no placeholder could be made, what stands in its way is protected instead.
-            let present = path.ancestors().find(|above| above.exists());
-            let path = present.filter(|_| matches!(self.over(path), Some(Mount::Write))).unwrap_or(path).to_owned();
+            let present = self.is_writable(path).then(|| path.ancestors().find(|above| above.exists()));
+            let path = present.flatten().unwrap_or(path).to_owned();
             self.mounts
                 .iter_mut()
                 .filter(|(inner, old)| inner.starts_with(&path) && matches!(old, Mount::Write))
                 .for_each(|(_, old)| *old = Mount::Read);
-            if matches!(self.over(&path), Some(Mount::Write)) {
+            if self.is_writable(&path) {
                 self.cover(path, Mount::Read);
             }
         }
@@ -273,7 +299,7 @@ impl Mounts {
 
     /// A mount point cannot be renamed. Otherwise the folder above could be, and the next run would not find the path.
     fn cover(&mut self, path: PathBuf, mount: Mount) {
-        let writable = path.ancestors().skip(1).take_while(|above| matches!(self.over(above), Some(Mount::Write)));
+        let writable = path.ancestors().skip(1).take_while(|above| self.is_writable(above));
         let pinned: Vec<_> = writable.map(|above| (above.to_owned(), Mount::Write)).collect();
         self.mounts.extend(pinned.into_iter().chain([(path, mount)]));
     }

@@ -30,9 +30,13 @@ struct List {
 }
 
 impl Placeholders {
+    pub fn new(context: &Context) -> Self {
+        Self { context: context.clone(), locks: Vec::new() }
+    }
+
     /// A path that cannot be made stays missing.
-    pub fn make(context: &Context, paths: &[PathBuf]) -> Result<Self> {
-        let mut this = Self { context: context.clone(), locks: Vec::new() };
+    pub fn make(&mut self, paths: &[PathBuf]) -> Result<()> {
+        let context = &self.context;
         let _lock = disk::lock(context, &context.config.join(LOCK))?;
         let needed: BTreeSet<_> = paths.iter().flat_map(|path| path.ancestors()).map(Path::to_owned).collect();
         let missing: Vec<_> = needed.iter().filter(|path| path.symlink_metadata().is_err()).collect();
@@ -43,12 +47,15 @@ impl Placeholders {
             let _ = create(path, content(path).filter(|_| paths.contains(path)));
         }
         for path in list.paths.intersection(&needed).filter(|path| can_open(path)) {
-            this.locks.push(File::open(path).and_then(|file| file.lock_shared().map(|()| file)).at("lock", path)?);
+            self.locks.push(File::open(path).and_then(|file| file.lock_shared().map(|()| file)).at("lock", path)?);
         }
-        Ok(this)
+        Ok(())
     }
 
     fn sweep(&self) -> Result<()> {
+        if List::load(&self.context)?.paths.is_empty() {
+            return Ok(());
+        }
         let _lock = disk::lock(&self.context, &self.context.config.join(LOCK))?;
         let mut list = List::load(&self.context)?;
         for path in std::mem::take(&mut list.paths).into_iter().rev().filter(|path| can_open(path)) {
