@@ -6,7 +6,8 @@ use std::process::ExitCode;
 use anyhow::{Context, anyhow, bail};
 use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand};
 use toml_edit::{DocumentMut, Value};
-use tracing_subscriber::EnvFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 use crate::config::{Settings, Storage};
 use crate::keys::Keys;
@@ -87,9 +88,10 @@ enum Command {
 
 pub fn run() -> anyhow::Result<ExitCode> {
     let cli = parse()?;
-    let filter =
-        EnvFilter::try_from_env("SEALPACK_REGISTRY_LOG").unwrap_or_else(|_| "warn,sealpack_registry=info".into());
-    tracing_subscriber::fmt().json().flatten_event(true).with_env_filter(filter).with_writer(std::io::stderr).init();
+    let filter = std::env::var("SEALPACK_REGISTRY_LOG").ok().filter(|filter| !filter.is_empty());
+    let filter = filter.as_deref().unwrap_or("warn,sealpack_registry=info").parse::<Targets>();
+    let lines = tracing_subscriber::fmt::layer().json().flatten_event(true).with_writer(std::io::stderr);
+    tracing_subscriber::registry().with(lines).with(filter.context("SEALPACK_REGISTRY_LOG is invalid")?).init();
     tokio::runtime::Runtime::new()?.block_on(cli.command.run())
 }
 
