@@ -11,7 +11,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use bytes::Bytes;
 use futures_util::TryStreamExt;
 use object_store::aws::AmazonS3Builder;
@@ -34,7 +34,7 @@ pub struct Blobs {
 
 impl Blobs {
     pub fn folder(path: &std::path::Path) -> anyhow::Result<Self> {
-        std::fs::create_dir_all(path).with_context(|| format!("cannot create `{}`", path.display()))?;
+        crate::config::create_private_folder(path)?;
         Ok(Self::over(LocalFileSystem::new_with_prefix(path)?.with_fsync(true)))
     }
 

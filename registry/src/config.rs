@@ -182,7 +182,10 @@ impl Storage {
         }
         let url = match &self.database {
             Some(url) => url.expose_secret().to_owned(),
-            None => self.sqlite_url()?,
+            None => {
+                create_private_file(&self.sqlite_file())?;
+                self.sqlite_url()?
+            }
         };
         let blobs = self.blobs.as_ref().map_or_else(|| Blobs::folder(&self.blob_folder()), Blobs::open)?;
         let db = Db::open(&url).await?;
@@ -206,9 +209,21 @@ pub(crate) fn write_secret(path: &Path, text: &str) -> anyhow::Result<()> {
     write().with_context(|| format!("cannot write `{}`", path.display()))
 }
 
-fn create_private_folder(path: &Path) -> anyhow::Result<()> {
+pub(crate) fn create_private_folder(path: &Path) -> anyhow::Result<()> {
     let mut builder = fs::DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
     builder.recursive(true).create(path).with_context(|| format!("cannot create `{}`", path.display()))
+}
+
+/// The operator may have made the folder, open to all, and SQLite would make its files so too. They take this one's mode.
+fn create_private_file(path: &Path) -> anyhow::Result<()> {
+    let mut options = fs::File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    // Closing a file that exists would drop the locks that this process holds on it.
+    match options.write(true).create_new(true).open(path) {
+        Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => Ok(()),
+        created => created.map(drop).with_context(|| format!("cannot create `{}`", path.display())),
+    }
 }

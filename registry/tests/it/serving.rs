@@ -30,9 +30,11 @@ pub fn status(stream: &mut TcpStream) -> String {
 #[cfg(unix)]
 fn the_first_start_writes_private_files_and_later_ones_leave_them() {
     use std::os::unix::fs::PermissionsExt;
-    let (stores, admin) = acme();
-    for file in ["data/admin.token", "data/registry.key"] {
-        assert_eq!(fs::metadata(stores.path(file)).unwrap().permissions().mode() & 0o777, 0o600);
+    let stores = Stores::local();
+    fs::create_dir(stores.path("data")).unwrap();
+    let admin = stores.serve(&[]);
+    for file in ["admin.token", "registry.key", "registry.db", "registry.db-wal", "blobs"] {
+        assert_eq!(fs::metadata(stores.path("data").join(file)).unwrap().permissions().mode() & 0o077, 0, "{file}");
     }
     assert_eq!(stores.serve(&[]).token, admin.token);
     assert_eq!(admin.get("/v1/whoami").data(), json!({ "name": "admin", "admin": true }));
