@@ -117,6 +117,8 @@ impl Settings {
     /// Clap cannot do this, because it takes the configuration file's values for defaults.
     pub(crate) fn check(&self) -> anyhow::Result<()> {
         ensure!(self.tls_cert.is_some() == self.tls_key.is_some(), "give both tls-cert and tls-key, or neither");
+        // Browsers would send tokens there in the clear.
+        self.public_url.iter().try_for_each(crate::outbound::check_secure).context("cannot use public-url")?;
         let SignIn { oidc_issuer, oidc_client_id, .. } = &self.sign_in;
         ensure!(
             oidc_issuer.is_some() == oidc_client_id.is_some(),

@@ -124,8 +124,10 @@ impl Registry {
         let (settings, claims) = (&self.settings.sign_in, self.claims(grant, nonce).await?);
         let claim = settings.oidc_user_claim.as_str();
         let name = claims[claim].as_str().ok_or_else(|| refused(format_args!("the provider gave no `{claim}`")))?;
-        if claim == "email" && (claims["email_verified"] == false || claims["email_verified"] == "false") {
-            return Err(refused("the provider has not verified the email address"));
+        // Some providers that say nothing of it let users type in any address, and so take the roles given to it.
+        if claim == "email" && claims["email_verified"] != true && claims["email_verified"] != "true" {
+            return Err(refused("the provider has not verified the email address")
+                .hint("if it never sends `email_verified`, the operator sets `oidc-user-claim` to another claim"));
         }
         let subject: Subject = format!("user:{name}").parse().map_err(refused)?;
         let lifetime = settings.session_hours * 3600;
@@ -161,11 +163,16 @@ impl Registry {
         if nonce.is_some_and(|nonce| claims["nonce"] != nonce) {
             return Err(refused("the token was made for another sign-in"));
         }
-        let lacks = claims[&settings.oidc_user_claim].is_null() || claims[&settings.oidc_groups_claim].is_null();
+        let wanted = [&settings.oidc_user_claim, &settings.oidc_groups_claim, "email_verified"];
+        let lacks = wanted.iter().any(|name| claims[name].is_null());
         if let Some(endpoint) = provider.userinfo_endpoint.clone().filter(|_| lacks) {
-            let info: Value = openid::ask(self.outbound()?.get(endpoint).bearer_auth(granted.access_token)).await?;
+            let mut info: Value = openid::ask(self.outbound()?.get(endpoint).bearer_auth(granted.access_token)).await?;
             if info["sub"] != claims["sub"] {
                 return Err(refused("the provider's user info is about someone else"));
+            }
+            // What it says of another address does not vouch for the one in the token.
+            if !claims["email"].is_null() && info["email"] != claims["email"] {
+                info["email_verified"].take();
             }
             for (name, value) in info.as_object().into_iter().flatten() {
                 if claims[name].is_null() {

@@ -19,9 +19,12 @@ if (mode === "serve") {
   const grant_types = ["authorization_code", "client_credentials", "urn:ietf:params:oauth:grant-type:device_code"];
   const provider = new Provider(issuer, {
     clients: [{ client_id: "sealpack", client_secret: secret, redirect_uris: [`${registry}/auth/callback`], grant_types }],
-    claims: { email: ["email"], profile: ["groups"] },
+    claims: { email: ["email", "email_verified"], profile: ["groups"] },
     pkce: { required: () => true },
-    findAccount: (_, sub) => ({ accountId: sub, claims: () => ({ sub, email: `${sub}@example.com`, groups: ["staff"] }) }),
+    findAccount: (_, sub) => ({
+      accountId: sub,
+      claims: () => ({ sub, email: `${sub}@example.com`, email_verified: true, groups: ["staff"] }),
+    }),
     features: {
       deviceFlow: { enabled: true },
       clientCredentials: { enabled: true },

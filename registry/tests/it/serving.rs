@@ -105,9 +105,11 @@ fn a_flag_wins_over_the_environment_and_that_over_the_file() {
         assert_eq!(info["key"], json!(key(seed).public()));
         fs::remove_dir_all(stores.path("data")).unwrap();
     }
-    for (text, reason) in
-        [("lisen = 1", "`lisen` is not a setting"), ("tls-cert = 'a.pem'", "both tls-cert and tls-key")]
-    {
+    for (text, reason) in [
+        ("lisen = 1", "`lisen` is not a setting"),
+        ("tls-cert = 'a.pem'", "both tls-cert and tls-key"),
+        ("public-url = 'http://registry.example.com'", "only HTTPS"),
+    ] {
         fs::write(stores.path("registry.toml"), text).unwrap();
         assert!(stores.run(2, &["serve", "--config=registry.toml"]).contains(reason));
     }

@@ -57,8 +57,7 @@ impl World {
     /// A valid token for Ada, but for `changes`.
     fn id_token(&self, changes: Value, seed: u8) -> String {
         let expires = UNIX_EPOCH.elapsed().unwrap().as_secs() + 300;
-        let mut claims =
-            json!({ "iss": self.issuer, "aud": "sealpack", "exp": expires, "sub": "1", "email": "Ada@example.com" });
+        let mut claims = json!({ "iss": self.issuer, "aud": "sealpack", "exp": expires, "sub": "1", "email": "Ada@example.com", "email_verified": true });
         claims.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
         let signed = format!("{}.{}", BASE64.encode(r#"{"alg":"EdDSA"}"#), BASE64.encode(claims.to_string()));
         format!("{signed}.{}", BASE64.encode(key(seed).sign(signed.as_bytes()).as_bytes()))
@@ -100,6 +99,7 @@ fn a_bad_id_token_signs_nobody_in() {
         (json!({ "iss": "https://other.example" }), 5, "InvalidIssuer"),
         (json!({ "exp": 1000 }), 5, "Expired"),
         (json!({ "email_verified": false }), 5, "not verified"),
+        (json!({ "email_verified": null }), 5, "not verified"),
         (json!({ "sub": "2" }), 5, "another identity"),
         (json!({ "email": "admin" }), 5, "another identity"),
     ];
