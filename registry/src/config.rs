@@ -54,7 +54,7 @@ pub struct Settings {
     /// The largest archive to accept
     #[arg(long, value_name = "MIB", default_value_t = 50, value_parser = clap::value_parser!(u64).range(1..=50))]
     pub max_archive_mib: u64,
-    /// Memory for replayed logs and hot files
+    /// Memory for replayed logs and hot files; pages and other protocols may take as much again
     #[arg(long, value_name = "MIB", default_value_t = 48, value_parser = clap::value_parser!(u64).range(8..1 << 20))]
     pub cache_mib: u64,
     /// Writes that one user may make on one replica; 0 is no limit

@@ -9,6 +9,7 @@ use axum::http::header::{self, HeaderMap, HeaderValue};
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
+use futures_util::TryStreamExt;
 use sealpack_core::Digest;
 use sealpack_core::wire::{Category, Envelope};
 use serde::Serialize;
@@ -158,12 +159,22 @@ impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Json<T> {
 }
 
 pub async fn read_body(request: Request, limit: u64) -> Result<Bytes> {
-    let refused =
-        || Error::invalid(format_args!("the request's body is cut short, or longer than {} KiB", limit >> 10));
-    if hyper::body::Body::size_hint(request.body()).lower() > limit {
-        return Err(refused());
+    let too_long = || {
+        let shown = if limit < 1 << 20 { format!("{} KiB", limit >> 10) } else { format!("{} MiB", limit >> 20) };
+        Error::invalid(format_args!("the request's body is larger than this registry's limit of {shown}"))
+    };
+    let stated = hyper::body::Body::size_hint(request.body()).lower();
+    if stated > limit {
+        return Err(too_long());
     }
-    axum::body::to_bytes(request.into_body(), limit as usize).await.map_err(|_| refused())
+    let (mut chunks, mut body) = (request.into_body().into_data_stream(), Vec::with_capacity(stated as usize));
+    while let Some(chunk) = chunks.try_next().await.map_err(|_| Error::invalid("the request's body is cut short"))? {
+        if (body.len() + chunk.len()) as u64 > limit {
+            return Err(too_long());
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body.into())
 }
 
 /// Publishers' bytes must never be taken for a page, nor a private namespace's be kept by a shared cache.

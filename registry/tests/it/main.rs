@@ -4,6 +4,7 @@ mod harness;
 
 mod access;
 mod backup;
+mod limits;
 mod mirror;
 mod protocols;
 mod publish;

@@ -64,23 +64,6 @@ fn shutdown_finishes_a_publish_in_flight_and_logs_are_json() {
 }
 
 #[test]
-fn sizes_times_and_rates_are_limited_but_reads_are_not() {
-    let (stores, _first) = acme();
-    let admin = stores.serve(&["--max-archive-mib=1", "--timeout=3"]);
-    assert_eq!(status(&mut start_upload(&admin, (1 << 20) + 1)), "400");
-    let mut stalled = start_upload(&admin, 100);
-    assert_eq!([status(&mut stalled), status(&mut stalled)], ["100", "503"]);
-
-    let admin = stores.serve(&["--writes-per-minute=2", "--failures-per-minute=2"]);
-    assert!((0..5).any(|_| admin.send("PATCH", "/v1/ns/acme", json!({ "public": false })).status == 429));
-    assert!((0..5).any(|_| admin.with(Some("wrong")).get("/v1/whoami").status == 429));
-    assert!((0..5).any(|_| admin.get("/v1/ns/missing").status == 429));
-    (0..10).for_each(|_| _ = admin.get("/v1/ns/acme").data());
-    assert!(admin.get("/metrics").text().contains("sealpack_requests_total{kind=\"write\",status=\"4xx\"} 1\n"));
-    assert_eq!(admin.get("/readyz").status, 200);
-}
-
-#[test]
 fn a_missing_asset_fails_like_any_other_route() {
     let stores = Stores::local();
     let admin = stores.serve(&[]);
