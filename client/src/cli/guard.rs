@@ -1,7 +1,5 @@
 //! `run`, `exec`, `hook` and `tools`.
 
-use std::io::Read;
-
 use sealpack_core::diff;
 use sealpack_core::{File, Files, Kind};
 use serde_json::{Value, json};
@@ -75,10 +73,8 @@ impl Exec {
 impl Hook {
     /// Agents take status 2 for a denial, so unreadable input gives it only before a tool.
     pub fn run(self, shell: &Shell) -> Result<Reply> {
-        let mut input = Vec::new();
-        let payload =
-            std::io::stdin().read_to_end(&mut input).map_err(Error::invalid).and_then(|_| Payload::parse(&input));
-        let denial = match payload {
+        let input = guard::read_message(std::io::stdin().lock()).map_err(Error::invalid);
+        let denial = match input.and_then(|input| Payload::parse(&input)) {
             Ok(payload) => guard::hook::handle(&shell.context, self.scope.scope, self.event, &payload),
             Err(error) if self.event == Event::BeforeTool => return Err(error),
             Err(_) => None,

@@ -21,6 +21,7 @@ pub mod sandbox;
 pub mod token;
 
 use std::collections::BTreeMap;
+use std::io::{self, Read};
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -39,6 +40,9 @@ use crate::project::Project;
 use crate::stored::disk;
 use crate::stored::manifest::{Pin, UnitId};
 use crate::{Error, Result};
+
+/// From an agent or a server.
+const MAX_MESSAGE_BYTES: u64 = 64 << 20;
 
 /// An active unit that has just passed the gate.
 pub struct Held {
@@ -78,6 +82,20 @@ pub fn exec(held: Held, command: Vec<String>) -> Result<u8> {
     lease.ended().map_or(status, Err)
 }
 
+/// All that `reader` gives, as one message.
+pub fn read_message(reader: impl Read) -> io::Result<Vec<u8>> {
+    let mut message = Vec::new();
+    reader.take(MAX_MESSAGE_BYTES + 1).read_to_end(&mut message)?;
+    check_length(&message).map(|()| message)
+}
+
+fn check_length(message: &[u8]) -> io::Result<()> {
+    if message.len() as u64 > MAX_MESSAGE_BYTES {
+        return Err(io::Error::other(format!("a message is larger than the limit of {} MiB", MAX_MESSAGE_BYTES >> 20)));
+    }
+    Ok(())
+}
+
 /// As a shell reports it.
 fn exit_code(status: ExitStatus) -> u8 {
     #[cfg(unix)]
@@ -88,7 +106,7 @@ fn exit_code(status: ExitStatus) -> u8 {
 }
 
 /// Starts a process that [`kill_group`] can end together with those that it starts.
-fn spawn_group(command: &mut Command) -> std::io::Result<Child> {
+fn spawn_group(command: &mut Command) -> io::Result<Child> {
     #[cfg(unix)]
     std::os::unix::process::CommandExt::process_group(command, 0);
     command.spawn()

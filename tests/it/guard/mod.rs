@@ -3,6 +3,7 @@
 mod boundaries;
 mod events;
 mod hook;
+mod limits;
 mod proxy;
 mod remote;
 mod sandbox;

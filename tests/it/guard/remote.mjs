@@ -21,7 +21,8 @@ async function answer(request, response) {
 
   const { id, method } = JSON.parse(await text(request));
   if (id === undefined) return response.writeHead(202).end();
-  const message = JSON.stringify({ jsonrpc: "2.0", id, result: result(method, request.headers) }, null, 1);
+  const answered = method === "flood" ? Array(65).fill("a".repeat(1 << 20)) : result(method, request.headers);
+  const message = JSON.stringify({ jsonrpc: "2.0", id, result: answered }, null, 1);
   const event = `${message.replaceAll(/^/gm, "data: ")}\r\n\r\n`;
   if (url.pathname === "/json") return response.writeHead(200, { "content-type": "application/json" }).end(message);
   if (url.pathname !== "/inbox") return response.writeHead(200, events).end(event);

@@ -82,3 +82,15 @@ fn each_redirect_is_checked() {
         agent.leave().ok();
     }
 }
+
+#[test]
+#[ignore = "needs Node and OpenSSL"]
+fn an_answer_past_64_mib_fails_its_request_and_no_other() {
+    let (user, _server, [port, _]) = serve();
+    for path in ["json", "stream"] {
+        let mut agent = start(&user, path, &format!("https://127.0.0.1:{port}/{path}"), "{}");
+        assert_has(agent.ask("flood", json!({})), "limit of 64 MiB");
+        assert_has(agent.ask("ping", json!({})), "content");
+        agent.leave().ok();
+    }
+}

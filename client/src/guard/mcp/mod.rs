@@ -18,11 +18,12 @@ use sealpack_core::unit::mcp::{Launch, Local, Piece, Text, Variable};
 use self::proxy::Proxy;
 use self::remote::Remote;
 use super::sandbox::Sandbox;
-use super::{Held, Lease, detach, exit_code, find_program, kill_group, locked, spawn_group};
+use super::{
+    Held, Lease, MAX_MESSAGE_BYTES, check_length, detach, exit_code, find_program, kill_group, locked, spawn_group,
+};
 use crate::stored::manifest::Source;
 use crate::{Error, Result};
 
-const MAX_MESSAGE_BYTES: u64 = 64 << 20;
 /// How long a start waits for the registry's news. Later news stops the server.
 const NEWS_PATIENCE: Duration = Duration::from_secs(1);
 /// How long a server may take to finish once the agent has gone.
@@ -72,7 +73,10 @@ pub fn run(held: Held) -> Result<u8> {
     let on_lease = sender.clone();
     lease.watch(move || _ = on_lease.send(End::Lease));
     detach(&proxy, move |proxy| {
-        let read = each_line(io::stdin().lock(), |line| proxy.on_agent(line, &*upstream));
+        let read = each_line(io::stdin().lock(), |line| {
+            proxy.on_agent(line, &*upstream);
+            Ok(())
+        });
         let _ = sender.send(End::Agent(read));
         upstream.close();
     });
@@ -117,7 +121,11 @@ fn start(proxy: &Arc<Proxy>, local: &Local, ends: Sender<End>) -> Result<(Box<dy
     };
     let (stdin, stdout) = (child.stdin.take(), child.stdout.take().expect("it was piped"));
     detach(proxy, move |proxy| {
-        _ = ends.send(End::Server(each_line(BufReader::new(stdout), |line| proxy.on_server(line))))
+        let read = each_line(BufReader::new(stdout), |line| {
+            proxy.on_server(line);
+            Ok(())
+        });
+        let _ = ends.send(End::Server(read));
     });
     Ok((Box::new(Mutex::new(stdin)), process))
 }
@@ -154,16 +162,11 @@ impl Upstream for Mutex<Option<std::process::ChildStdin>> {
 }
 
 /// Gives each line with its ending.
-fn each_line(mut reader: impl BufRead, mut take: impl FnMut(&mut [u8])) -> io::Result<()> {
+fn each_line(mut reader: impl BufRead, mut take: impl FnMut(&mut [u8]) -> io::Result<()>) -> io::Result<()> {
     let mut line = Vec::new();
-    while reader.by_ref().take(MAX_MESSAGE_BYTES).read_until(b'\n', &mut line)? > 0 {
-        if line.len() as u64 == MAX_MESSAGE_BYTES {
-            return Err(io::Error::other(format!(
-                "a message is larger than the limit of {} MiB",
-                MAX_MESSAGE_BYTES >> 20
-            )));
-        }
-        take(&mut line);
+    while reader.by_ref().take(MAX_MESSAGE_BYTES + 1).read_until(b'\n', &mut line)? > 0 {
+        check_length(&line)?;
+        take(&mut line)?;
         line.clear();
     }
     Ok(())

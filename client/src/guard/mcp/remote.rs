@@ -20,8 +20,8 @@ use serde_json::Value;
 use url::{Host, Url};
 
 use super::proxy::{INTERNAL_ERROR, Proxy, failure};
-use super::{End, MAX_MESSAGE_BYTES, Upstream, each_line, fill, value_of};
-use crate::guard::{Lease, detach, lease, locked};
+use super::{End, Upstream, each_line, fill, value_of};
+use crate::guard::{Lease, check_length, detach, lease, locked, read_message};
 use crate::{Error, Result, gate};
 
 const MAX_REDIRECTS: usize = 5;
@@ -111,12 +111,10 @@ impl Remote {
             self.proxy.on_server(data);
         };
         let kind = response.headers().get(CONTENT_TYPE).map_or(Vec::new(), |kind| kind.as_bytes().to_ascii_lowercase());
-        let mut body = Vec::new();
         if kind.starts_with(b"text/event-stream") {
             each_event(response, |_, data| deliver(data)).map_err(unreachable)?;
         } else if kind.starts_with(b"application/json") {
-            response.take(MAX_MESSAGE_BYTES).read_to_end(&mut body).map_err(unreachable)?;
-            deliver(&mut body);
+            deliver(&mut read_message(response).map_err(unreachable)?);
         }
         if status.is_success() { Ok(()) } else { Err(Error::unavailable(format!("the server answered {status}"))) }
     }
@@ -244,11 +242,12 @@ fn each_event(stream: impl Read, mut take: impl FnMut(&[u8], &mut [u8])) -> io::
     each_line(BufReader::new(stream), |line| {
         if let Some(rest) = line.strip_prefix(b"event:") {
             kind = rest.trim_ascii().to_vec();
-        } else if let Some(rest) = line.strip_prefix(b"data:").filter(|_| (data.len() as u64) < MAX_MESSAGE_BYTES) {
+        } else if let Some(rest) = line.strip_prefix(b"data:") {
             data.extend(rest);
         } else if line.trim_ascii().is_empty() {
             take(&std::mem::take(&mut kind), &mut std::mem::take(&mut data));
         }
+        check_length(&data)
     })
 }
 
