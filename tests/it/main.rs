@@ -19,6 +19,7 @@ mod lifecycle;
 mod manual;
 mod mcp;
 mod openid;
+mod operating;
 mod organisation;
 mod other_tools;
 mod policy;
