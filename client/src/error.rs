@@ -8,6 +8,9 @@ use sealpack_core::wire::{Category, Failure};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// How a hint says where to give a unit another name. The Hub puts its own words in the place of these.
+pub const RENAME: &str = "`--as NAME`";
+
 #[derive(Clone, Debug)]
 pub struct Error {
     pub category: Category,
@@ -99,6 +102,12 @@ impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
         Self { hint: failure.hint, ..Self::new(failure.category, failure.message) }
     }
+}
+
+/// Suggests the nearest of `names`, if one is near.
+pub fn did_you_mean<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> Option<String> {
+    let nearest = similar::get_close_matches(wanted, &names.collect::<Vec<_>>(), 1, 0.6).pop()?;
+    Some(format!("did you mean `{nearest}`?"))
 }
 
 /// Names the action and the path in a failed disk operation.

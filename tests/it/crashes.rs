@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::process::Stdio;
 
+use crate::guard::boundary;
 use crate::world::{Output, User, binary, skill_md, tree};
 
 type Tree = BTreeMap<String, (Vec<u8>, bool)>;
@@ -10,7 +11,7 @@ type Tree = BTreeMap<String, (Vec<u8>, bool)>;
 const GRANTS: &str = "--yes --allow-unsigned --allow-code";
 
 /// Each must always be whole: as it was before the command, or as it is after.
-const PARTS: [&str; 7] = [
+const PARTS: [&str; 9] = [
     ".sealpack/extensions.json",
     ".claude/skills/a/",
     ".claude/skills/b/",
@@ -18,7 +19,13 @@ const PARTS: [&str; 7] = [
     ".agents/skills/b/",
     ".mcp.json",
     ".codex/config.toml",
+    ".claude/settings.json",
+    ".codex/hooks.json",
 ];
+
+/// The boundary of the skill `a` for each agent, and the file with the hook that holds it to that.
+const GUARDED: [(&str, &str); 2] =
+    [(".claude/skills/a/ctxsec.yaml", ".claude/settings.json"), (".agents/skills/a/ctxsec.yaml", ".codex/hooks.json")];
 
 /// A command, and the state before and after it.
 struct Scenario {
@@ -39,6 +46,7 @@ fn write_units(user: &User, version: u32) {
             )
         });
     }
+    user.write(format!("v{version}/a/ctxsec.yaml"), boundary("{}"));
     let package = format!(
         r#"{{"registryType": "npm", "identifier": "db", "version": "{version}.0.0", "transport": {{"type": "stdio"}}}}"#
     );
@@ -65,6 +73,7 @@ fn scenarios() -> Vec<Scenario> {
         [1, 2].into_iter().for_each(|version| write_units(&user, version));
         user.write(".mcp.json", "{\n\t\"mcpServers\": {\n\t\t\"mine\": { \"command\": \"mine\" }\n\t}\n}\n");
         user.write(".codex/config.toml", "# Mine.\nmodel = \"mine\"\n");
+        user.write(".claude/settings.json", "{ \"model\": \"mine\" }\n");
         is_installed.then(|| user.run(&format!("install ./v1 {GRANTS}")).ok());
         let (everything, old) = (tree(user.home.parent().unwrap()), parts(&user));
         user.run(&command).ok();
@@ -112,6 +121,10 @@ impl Scenario {
             let is_whole = *part == self.old[index] || (is_new && *part == self.new[index]);
             assert!(is_whole, "`{}` at {point} left {} neither old nor new", self.command, PARTS[index]);
         }
+        for (_, settings) in GUARDED.iter().filter(|(boundary, _)| self.user.has(boundary)) {
+            let is_hooked = self.user.has(settings) && self.user.read(settings).contains("sealpack hook");
+            assert!(is_hooked, "`{}` at {point} left a skill without its hook in {settings}", self.command);
+        }
         self.user.run("sync").ok();
         assert!(
             parts(&self.user) == *if is_new { &self.new } else { &self.old },
@@ -158,6 +171,18 @@ fn a_full_disk_at_any_point_leaves_the_old_state_or_the_new() {
     at_every_point(&["write", "fsync", "?mkdir", "?mkdirat"], "error=ENOSPC", |output| {
         assert!([0, 5].contains(&output.status), "{output:?}")
     });
+}
+
+#[test]
+fn a_skill_is_not_installed_if_its_hook_cannot_be_written() {
+    let user = User::with_project();
+    write_units(&user, 1);
+    user.write(".claude/settings.json", format!("{{\"note\": \"{}\"}}", "x".repeat(1 << 20)));
+    // Of all that the command writes, only those settings are over the limit.
+    let limited = format!("trap '' XFSZ; ulimit -f 512; exec \"$0\" install ./v1/a {GRANTS}");
+    let output = user.program("sh").args(["-c", &limited]).arg(binary("sealpack")).output().unwrap();
+    Output::from(output).fails(5, ".claude/settings.json");
+    user.assert_nothing_installed();
 }
 
 #[test]

@@ -87,3 +87,26 @@ fn a_servers_checkout_is_published_without_its_source() {
     assert_eq!(published["left_out"].as_array().unwrap().len(), 1, "{published}");
     assert_eq!(world.json("show acme/db")["files"].as_array().unwrap().len(), 3);
 }
+
+#[test]
+fn a_plugins_servers_never_come_to_share_a_secret() {
+    let (world, repository) = (World::new(), Repository::new());
+    let server = |name, key| json!({ "command": "npx", "args": [format!("{name}@1.0.0")], "env": { "API_KEY": key } });
+    let servers = json!({
+        "db": server("db", "hunter2"),
+        "wiki": server("wiki", "hunter3"),
+        "own": { "command": "node", "args": ["dist/server.js"] },
+    });
+    repository.write(".claude-plugin/plugin.json", json!({ "mcpServers": "./servers.json" }).to_string());
+    repository.write("servers.json", servers.to_string());
+    repository.write("dist/server.js", "");
+    repository.write("plugin.json", "{}");
+    repository.commit();
+
+    let output = world.publisher.run(&format!("publish {} --namespace acme", repository.url())).ok();
+    output.says("set `DB_API_KEY`").says("`own` runs the plugin's own files").says("project/plugin.json");
+    world.run("install acme/db acme/wiki --yes --allow-code").ok();
+    let settings = world.read(".mcp.json");
+    assert!(settings.contains("${DB_API_KEY}") && settings.contains("${WIKI_API_KEY}"), "{settings}");
+    assert!(!settings.contains("${API_KEY}") && !settings.contains("hunter"), "{settings}");
+}

@@ -197,3 +197,31 @@ fn a_servers_repository_gives_its_description_and_not_its_source() {
     user.run(&format!("install {} {ACCEPT}", repository.url())).ok();
     assert_eq!(user.json("show db")["files"].as_array().unwrap().len(), 2);
 }
+
+#[test]
+fn a_download_past_the_limit_is_stopped() {
+    let (repository, mut user) = (Repository::new(), User::with_project());
+    let (git, path) = (user.home.join("bin/git").display().to_string(), std::env::var("PATH").unwrap());
+    let endless = r#"case "$*" in *" fetch "*) truncate --size 1025M "$GIT_DIR/pack"; exec sleep 600 ;; esac"#;
+    user.write(&git, format!("#!/bin/sh\n{endless}\nPATH='{path}' exec git \"$@\"\n"));
+    user.set_executable(&git, true);
+    user.env.push(("PATH".into(), format!("{}/bin:{path}", user.home.display())));
+
+    user.run(&format!("install {}", repository.url())).fails(2, "the download is larger than the limit of 1 GiB");
+    assert!(tree(&user.config().join("cache/git")).is_empty());
+}
+
+#[test]
+fn a_small_commit_that_lists_endless_files_is_refused() {
+    let (repository, user) = (Repository::new(), User::with_project());
+    let mut object = repository.git("rev-parse HEAD:skills");
+    for _ in 0..10 {
+        let entries: String = (0..10).map(|index| format!("040000 tree {object}\t{index:0>200}\n")).collect();
+        repository.write("entries", entries);
+        object = repository.tool("sh -c 'git mktree < entries'");
+    }
+    let commit = repository.git(&format!("commit-tree -m endless {object}"));
+    repository.git(&format!("branch endless {commit}"));
+
+    user.run(&format!("install {}#endless", repository.url())).fails(2, "longer than the limit of 64 MiB");
+}

@@ -305,7 +305,7 @@ fn a_namesake_neither_stands_in_for_a_release_nor_keeps_it_out() {
     assert!(world.read(".claude/skills/forms/SKILL.md").contains("Fill in forms."));
 
     let upload = || hub.upload(&[("SKILL.md", &skill_md("pdf", "A third."))]);
-    expect(upload(), 409, "already installed");
+    assert!(!expect(upload(), 409, "another name with the Name field").contains("--as"));
     let mut renamed = upload().build().unwrap();
     renamed.url_mut().set_query(Some("as=third"));
     assert_eq!(data(RequestBuilder::from_parts(hub.client.clone(), renamed), 200)["units"][0]["id"], "skill:third");
@@ -317,7 +317,8 @@ fn an_address_in_the_manifest_is_never_fetched() {
     world.write("mine/SKILL.md", skill_md("mine", "Mine."));
     world.run("install ./mine --yes --allow-unsigned").ok();
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let mut manifest: Value = serde_json::from_str(&world.read(".sealpack/extensions.json")).unwrap();
+    let harmless = world.read(".sealpack/extensions.json");
+    let mut manifest: Value = serde_json::from_str(&harmless).unwrap();
     let pin = manifest["units"].as_array_mut().unwrap().iter_mut().find(|pin| pin["id"] == "skill:mine").unwrap();
     pin["source"] = json!("url");
     pin["origin"] = json!(format!("http://{}/mine.zip", listener.local_addr().unwrap()));
@@ -330,6 +331,19 @@ fn an_address_in_the_manifest_is_never_fetched() {
     expect(hub.page("review?unit=mine&edits=true"), 200, "Mine.");
     expect(hub.post("/update", json!({ "id": "mine" })), 403, "on the command line");
     expect(hub.post("/update", json!({})), 409, "on the command line");
+
+    // A pipe gives the manifest without the address, and is replaced by the one with it as soon as it is opened.
+    let path = world.path(".sealpack/extensions.json");
+    std::fs::rename(&path, world.path("rewritten.json")).unwrap();
+    assert!(world.program("mkfifo").arg(&path).status().unwrap().success());
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let mut pipe = std::fs::File::options().write(true).open(&path).unwrap();
+            std::fs::rename(world.path("rewritten.json"), &path).unwrap();
+            std::io::Write::write_all(&mut pipe, harmless.as_bytes()).unwrap();
+        });
+        expect(hub.post("/update", json!({ "id": "mine" })), 200, "");
+    });
     listener.set_nonblocking(true).unwrap();
     assert!(listener.accept().is_err());
 }

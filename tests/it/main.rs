@@ -27,6 +27,7 @@ mod real_agents;
 mod recipes;
 mod scan;
 mod site;
+mod spoilt;
 mod stored;
 mod taking_back;
 mod terminal;

@@ -27,6 +27,7 @@ pub use self::hook::Hook;
 use self::place::Location;
 pub use self::place::{Home, Place};
 pub use self::survey::{Found, survey};
+use crate::error::did_you_mean;
 
 /// Every known agent, in the order of their ids.
 #[derive(Clone, Debug)]
@@ -42,8 +43,8 @@ pub struct Agent {
 
 #[derive(Debug, thiserror::Error)]
 pub enum AgentError {
-    #[error("there is no agent {id:?}; {}", advice(.nearest))]
-    Unknown { id: String, nearest: Option<String> },
+    #[error("there is no agent {id:?}; {advice}")]
+    Unknown { id: String, advice: String },
     #[error("cannot read `{}`: {cause}", .path.display())]
     Read { path: PathBuf, cause: io::Error },
     #[error("`{}`, line {line}: {fault}", .path.display())]
@@ -73,11 +74,10 @@ impl Agents {
         let wanted = id.trim().to_lowercase().replace([' ', '_'], "-");
         let by_alias = || self.iter().find(|agent| agent.row.aliases.contains(&wanted));
         self.iter().find(|agent| agent.id == wanted).or_else(by_alias).ok_or_else(|| {
-            let names: Vec<&str> =
-                self.iter().flat_map(|agent| agent.row.aliases.iter().chain([&agent.id])).map(String::as_str).collect();
-            let nearest =
-                similar::get_close_matches(wanted.as_str(), &names, 1, 0.6).first().map(|name| name.to_string());
-            AgentError::Unknown { id: id.to_owned(), nearest }
+            let names = self.iter().flat_map(|agent| agent.row.aliases.iter().chain([&agent.id]));
+            let usual = "use an id such as `claude`, `codex`, `copilot`, `cursor`, `gemini` or `opencode`";
+            let advice = did_you_mean(&wanted, names.map(String::as_str)).unwrap_or(usual.to_owned());
+            AgentError::Unknown { id: id.to_owned(), advice }
         })
     }
 
@@ -177,13 +177,6 @@ fn data_files(dir: &Path) -> io::Result<Vec<PathBuf>> {
     paths.retain(|path| path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml")) && !is_hidden(path));
     paths.sort();
     Ok(paths)
-}
-
-fn advice(nearest: &Option<String>) -> String {
-    match nearest {
-        Some(nearest) => format!("did you mean `{nearest}`?"),
-        None => "use an id such as `claude`, `codex`, `copilot`, `cursor`, `gemini` or `opencode`".to_owned(),
-    }
 }
 
 /// The line, counted from 1, that holds the byte at `offset`.

@@ -17,6 +17,7 @@ use sealpack_core::{Digest, Files, Kind, Namespace, Scanned, Unit, Verified};
 use serde::Serialize;
 
 pub use self::host::addresses;
+use crate::error::RENAME;
 use crate::policy::{self, Forbidden, Policy, Subject};
 use crate::registry::view::{self, View};
 use crate::stored::manifest::{Grant, LogMark, Pin, Source, TrustState, UnitId};
@@ -161,9 +162,8 @@ impl<'a> Gate<'a> {
 
     pub fn needs(&self, checked: &Checked, pin: &Pin) -> Result<Needs> {
         if pin.id.kind == Kind::Mcp && mcp::is_reserved(&pin.id.name) {
-            return Err(
-                Error::untrusted(format!("the name `{}` is reserved", pin.id.name)).hint("install it with `--as NAME`")
-            );
+            return Err(Error::untrusted(format!("the name `{}` is reserved", pin.id.name))
+                .hint(format!("give it another with {RENAME}")));
         }
         let waived: BTreeSet<_> = pin.waivers_at(self.context.now()).map(|waiver| &waiver.finding).collect();
         let unwaived = checked.scanned.report().unwaived(|id| waived.contains(id) || !checked.blocking.contains(id));

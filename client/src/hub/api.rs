@@ -17,6 +17,7 @@ use serde_json::json;
 
 use super::upload::Upload;
 use super::{Filter, Hub, Visit};
+use crate::error::RENAME;
 use crate::project::{Admission, Decision, InstallRequest, Project, WaiverRequest};
 use crate::source::Spec;
 use crate::stored::manifest::Grant;
@@ -168,7 +169,8 @@ fn done(data: impl Serialize) -> Response {
 }
 
 fn answer(data: Option<impl Serialize>, error: Option<Error>) -> Response {
-    let error = error.map(Failure::from);
+    let reworded = |hint: String| hint.replace(RENAME, "the Name field (`as` in the API)");
+    let error = error.map(|error| Failure::from(Error { hint: error.hint.map(reworded), ..error }));
     let status = error.as_ref().map_or(StatusCode::OK, |failure| status(failure.category));
     let headers = [(header::CACHE_CONTROL, "no-store"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
     (status, headers, error.clone().map(axum::Extension), Json(Envelope { ok: error.is_none(), data, error }))

@@ -16,6 +16,7 @@ use serde::Serialize;
 
 use super::commit::{Commit, State};
 use super::{Outcome, Project, Review, developer_mode, sync};
+use crate::error::RENAME;
 use crate::gate::{Checked, Gate};
 use crate::policy::Forbidden;
 use crate::render::{Before, Plan, Renderer};
@@ -153,7 +154,7 @@ impl Project {
                 "`{}` is already installed from {} ({})",
                 old.id, old.origin, old.source
             ))
-            .hint("install this one under another name with `--as NAME`, or remove the other"));
+            .hint(format!("give this one another name with {RENAME}, or remove the other")));
         }
         let (same, former) = (old.filter(|old| old.digest == pin.digest), old.filter(|old| old.digest != pin.digest));
         let former = former.filter(|former| matches!(former.trust_state, TrustState::Trusted | TrustState::Revoked));
@@ -363,7 +364,11 @@ fn check_batch(candidates: &[Candidate], decision: &Decision) -> Result<()> {
         let folder = pin.upstream.as_ref().map(|upstream| &upstream.path).filter(|path| !path.is_empty());
         let origin = folder.map_or(pin.origin.clone(), |folder| format!("`{folder}` of {}", pin.origin));
         if let Some(other) = origins.insert(&pin.id, origin.clone()) {
-            let how = if pin.source == Source::Git { "by ending the address in `#:PATH`" } else { "with `--as NAME`" };
+            let how = if pin.source == Source::Git {
+                "by ending the address in `#:PATH`"
+            } else {
+                &format!("and name it with {RENAME}")
+            };
             return Err(Error::conflict(format!("{other} and {origin} would both be `{}`", pin.id))
                 .hint(format!("install one of them by itself, {how}")));
         }

@@ -1,17 +1,17 @@
 //! What a scope can install as its trust list stands. Like every search, it is a hint that installing never relies on.
 
-use sealpack_core::wire::{Category, SearchHit, SearchResults};
+use sealpack_core::wire::{SearchHit, SearchResults};
 use sealpack_core::{Digest, FullName, Kind};
 use serde::Serialize;
 
-use super::{Admission, Decision, Project};
+use super::Project;
 use crate::registry::Registry;
 use crate::registry::search;
 use crate::registry::view::View;
 use crate::source::builtin;
 use crate::stored::manifest::Source;
 use crate::stored::trust::TrustedAnchor;
-use crate::{Context, Error, Result};
+use crate::{Context, Result};
 
 /// The most that a registry gives for one query.
 const MAX_HITS: usize = 1000;
@@ -66,30 +66,6 @@ impl Project {
         }
         found.units.retain(|each| kind.is_none_or(|only| only == each.unit.kind));
         Ok(found)
-    }
-
-    /// `update`, but never for a pin that follows an address, which whoever wrote the manifest chose.
-    pub fn update_from_catalog(&self, names: &[String], dry_run: bool) -> Result<Admission> {
-        let pins = self.read()?.manifest.pins;
-        let chosen = self.select(names, pins.values())?;
-        let (left, taken): (Vec<_>, Vec<_>) = (pins.values())
-            .filter(|pin| names.is_empty() || chosen.contains(&pin.id))
-            .partition(|pin| pin.upstream.is_some());
-        let which = match left[..] {
-            [] => return self.update(names, &Decision::default(), dry_run),
-            [pin] => format!("`{}`", pin.id),
-            _ => format!("{} units", left.len()),
-        };
-        let reason = format!("updates of {which} come from a repository or an address, which the Hub does not fetch");
-        let advice = "run `sealpack update` on the command line";
-        let ids: Vec<_> = taken.iter().map(|pin| pin.id.to_string()).collect();
-        let mut admission = match (ids.is_empty(), names.is_empty()) {
-            (true, false) => return Err(Error::new(Category::Permission, reason).hint(advice)),
-            (true, true) => Admission::default(),
-            (false, _) => self.update(&ids, &Decision::default(), dry_run)?,
-        };
-        admission.notes.insert(0, format!("{reason}; {advice}"));
-        Ok(admission)
     }
 }
 

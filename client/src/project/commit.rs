@@ -12,7 +12,7 @@ use sealpack_core::{Digest, Files, archive};
 use super::Project;
 use crate::agents::Home;
 use crate::error::IoContext;
-use crate::render::{Hooks, Ledger, Plan, Staging};
+use crate::render::{Drift, Hooked, Hooks, Ledger, Plan, Settings, Staging};
 use crate::stored::audit::{self, Row};
 use crate::stored::disk::{self, Keep, Staged};
 use crate::stored::document;
@@ -46,6 +46,12 @@ pub(super) struct Commit {
     pub rows: Vec<Row>,
     /// Files to write as archives into `vendor`.
     pub vendor: Vec<Files>,
+}
+
+pub(super) struct Committed {
+    pub notes: Vec<String>,
+    /// The hooks that were mended, or why all were left as they are.
+    pub hooks: Result<Vec<Drift>>,
 }
 
 impl Project {
@@ -94,16 +100,19 @@ impl Project {
 
     /// Returns what the user should be told.
     pub(super) fn commit(&self, state: &State, commit: Commit) -> Result<Vec<String>> {
+        let Committed { mut notes, hooks } = self.carry_out(state, commit)?;
+        notes.extend(hooks.err().map(|error| format!("the hooks were left as they are: {error}")));
+        Ok(notes)
+    }
+
+    pub(super) fn carry_out(&self, state: &State, commit: Commit) -> Result<Committed> {
         let Commit { manifest, mut ledger, plans, rows, vendor } = commit;
         Error::gather(plans.iter().map(Plan::check_conflicts))?;
         [self.folder.clone(), self.folder.join("vendor")].iter().try_for_each(|folder| disk::sweep(folder))?;
 
-        let staging = Staging::prepare(self, &plans, &mut ledger.undo)?;
-        // A settings file that cannot take the hook stops an addition before it begins, but never a removal.
-        let hooks = Hooks::new(self, &manifest, &ledger, &Vec::from_iter(&plans));
-        if plans.iter().any(|plan| !plan.is_idle() && plan.rendered.paths().next().is_some()) {
-            hooks.as_ref().map_err(Error::clone)?.edits(&mut ledger.undo.clone())?;
-        }
+        let (settings, mut committed) = self.settings(&manifest, &ledger, &plans)?;
+        ledger.undo.clone_from(&settings.undo);
+        let staging = Staging::prepare(self, &plans, settings)?;
         let mut intended = state.ledger.clone();
         intended
             .undo
@@ -125,26 +134,29 @@ impl Project {
         audit::append(&self.folder, &rows)?;
 
         [first, next].into_iter().flatten().try_for_each(Staged::commit)?;
-        let mut aside = staging.commit()?;
+        let aside = staging.commit()?;
         last.into_iter().try_for_each(Staged::commit)?;
         self.retire_archives(&state.manifest, &manifest)?;
-        let hooked = hooks.and_then(|hooks| self.commit_hooks(&hooks, &plans, ledger));
-        aside.extend(hooked.unwrap_or_else(|error| vec![format!("the hooks were left as they are: {error}")]));
         let notes: BTreeSet<_> = plans.into_iter().flat_map(|plan| plan.notes).collect();
-        Ok(notes.into_iter().chain(aside).collect())
+        committed.notes.splice(..0, notes.into_iter().chain(aside));
+        Ok(committed)
     }
 
-    /// Servers and hooks can share a file, so these edits start from what has just been written.
-    fn commit_hooks(&self, hooks: &Hooks, plans: &[Plan], mut ledger: Ledger) -> Result<Vec<String>> {
-        let mut notes = hooks.gaps(|id| plans.iter().any(|plan| plan.id == *id && !plan.is_idle()))?;
-        let edits = hooks.edits(&mut ledger.undo)?;
-        for edit in &edits {
-            notes.extend(edit.apply(self)?.into_iter().chain(edit.advice.clone()));
+    /// A settings file that cannot take its hook stops an addition, but never a removal.
+    fn settings(&self, manifest: &Manifest, ledger: &Ledger, plans: &[Plan]) -> Result<(Settings, Committed)> {
+        let (servers, mut notes) = (Settings::new(plans, &ledger.undo)?, Vec::new());
+        let busy: BTreeSet<_> = plans.iter().filter(|plan| !plan.is_idle()).map(|plan| &plan.id).collect();
+        let hooked = Hooks::new(self, manifest, ledger, &Vec::from_iter(plans)).and_then(|hooks| {
+            notes = hooks.gaps(|id| busy.contains(id))?;
+            hooks.edit(servers.clone())
+        });
+        match hooked {
+            Ok(Hooked { settings, drift, advice }) => {
+                Ok((settings, Committed { notes: [notes, advice].concat(), hooks: Ok(drift) }))
+            }
+            Err(error) if plans.iter().any(|plan| !plan.is_idle() && !plan.rendered.is_empty()) => Err(error),
+            Err(error) => Ok((servers, Committed { notes, hooks: Err(error) })),
         }
-        if !edits.is_empty() {
-            disk::replace(&self.ledger_path(), document::to_json(&ledger)?, Keep::Derived)?;
-        }
-        Ok(notes)
     }
 
     /// Brings the hooks in line with the user's handlers. Returns the agents that have hooks, and notes.
@@ -156,8 +168,8 @@ impl Project {
         }
         let hooked = self.context.agents()?.iter().filter(|agent| agent.hook().is_some());
         let agents = hooked.map(|agent| agent.id.clone()).filter(|id| commit.manifest.agents.contains(id)).collect();
-        Hooks::new(self, &commit.manifest, &commit.ledger, &[])?.edits(&mut commit.ledger.undo.clone())?;
-        Ok((agents, self.commit(&state, commit)?))
+        let Committed { notes, hooks } = self.carry_out(&state, commit)?;
+        hooks.map(|_| (agents, notes))
     }
 
     /// An archive that no pin needs any more moves to the user's cache, since it may be the only copy.

@@ -11,7 +11,7 @@ use super::commit::State;
 use super::sync::Verdict;
 use crate::agents::{self, Agent};
 use crate::guard::mcp::tools::Tools;
-use crate::render::{Drift, DriftKind, Hooks, Renderer};
+use crate::render::{Drift, DriftKind, Hooks, Renderer, Settings};
 use crate::source::folder;
 use crate::stored::manifest::{Scope, TrustState, UnitId};
 use crate::{Error, Result};
@@ -106,7 +106,7 @@ impl Project {
         }
         let plans: Vec<_> = verdicts.iter().flat_map(|verdict| &verdict.plan).collect();
         let hooks = Hooks::new(self, &state.manifest, &state.ledger, &plans)?;
-        diagnosis.drift.extend(hooks.edits(&mut state.ledger.undo.clone())?.into_iter().map(|edit| edit.drift));
+        diagnosis.drift.extend(hooks.edit(Settings::new(&[], &state.ledger.undo)?)?.drift);
         diagnosis.notes.extend(hooks.gaps(|_| true)?.into_iter().chain(self.idle_overlays(&state.manifest)?));
         Ok(())
     }

@@ -8,7 +8,7 @@ use sealpack_core::{Kind, Unit};
 
 use super::Project;
 use crate::guard::Held;
-use crate::render::{self, Ledger, Renderer};
+use crate::render::{self, Ledger, Renderer, bytecode};
 use crate::stored::manifest::{Manifest, Pin, Scope, TrustState, UnitId};
 use crate::stored::{disk, document};
 use crate::{Error, Result};
@@ -43,11 +43,13 @@ impl Project {
         let copies = Renderer::new(self, &Ledger::default(), &manifest, &manifest)?.observe(id)?;
         let (checked, _) = self.check_pin(&gate, &pin, &copies)?;
         let unit = gate.approve(&checked, &pin)?.unit().clone();
-        if let Some((path, _)) =
-            copies.iter().find(|(_, copy)| render::authored(&copy.files, &pin).digest() != pin.digest)
-        {
-            return Err(Error::untrusted(format!("`{}` changed after approval", self.shown(path)))
-                .hint(format!("see `sealpack diff {id}`, then run `sealpack sync`")));
+        for (path, copy) in &copies {
+            let (files, compiled) = bytecode::separate(unit.files(), &copy.files);
+            if render::authored(&files, &pin).digest() != pin.digest || !copy.strays.is_empty() {
+                return Err(Error::untrusted(format!("`{}` changed after approval", self.shown(path)))
+                    .hint(format!("see `sealpack diff {id}`, then run `sealpack sync`")));
+            }
+            compiled.iter().try_for_each(|name| bytecode::delete(&path.join(name)))?;
         }
         let (users, projects) = (overlay(&self.context.config, id)?, overlay(&root.join(super::FOLDER), id)?);
         let mut layers: Vec<_> = unit.about().boundary.clone().into_iter().chain(users).collect();

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::admit::failed;
 use super::commit::State;
-use super::install::Successor;
+use super::update::Successor;
 use super::{Admission, Decision, InstallRequest, Outcome, Project, Review};
 use crate::gate::{Checked, Gate};
 use crate::render::{self, Renderer};

@@ -1,9 +1,7 @@
-//! The three ways that a unit reaches [`Project::admit`]: newly asked for, as a successor, or from the jail.
+//! How a unit reaches [`Project::admit`] when it is newly asked for, or approved from the jail.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use sealpack_core::log::Status;
-use sealpack_core::wire::Category;
 use sealpack_core::{Digest, UnitName};
 
 use super::admit::{Batch, Candidate, failed};
@@ -11,8 +9,8 @@ use super::commit::{Commit, State};
 use super::{Admission, Decision, Project};
 use crate::gate::{Checked, Claim, Gate};
 use crate::render::Copies;
-use crate::source::{self, Offer, Spec, Wanted};
-use crate::stored::manifest::{Pin, Source, TrustState};
+use crate::source::{Offer, Spec};
+use crate::stored::manifest::{Pin, TrustState};
 use crate::{Error, Result};
 
 #[derive(Clone, Debug, Default)]
@@ -42,7 +40,7 @@ impl Project {
         let mut seen = BTreeSet::new();
         offers.retain(|offer| seen.insert((offer.claim.origin.clone(), offer.claim.digest)));
         if request.rename.is_some() && offers.len() > 1 {
-            return Err(Error::invalid(format!("`--as` names one unit, but {} were asked for", offers.len())));
+            return Err(Error::invalid(format!("a new name is for one unit, but {} were asked for", offers.len())));
         }
         let agents = self.agent_ids(&request.agents)?;
         // Downloads happen before the lock is taken, so that commands on one project wait for each other only briefly.
@@ -65,34 +63,6 @@ impl Project {
         admission.notes.splice(..0, offers.into_iter().flat_map(|offer| offer.notes));
         admission.notes.dedup();
         Ok(admission)
-    }
-
-    /// Moves pins to the newest version that each allows. With no names, every pin.
-    pub fn update(&self, names: &[String], decision: &Decision, dry_run: bool) -> Result<Admission> {
-        self.require_existing()?;
-        let (gate, state) = (self.gate()?, if dry_run { self.read()? } else { self.lock()? });
-        let chosen = self.select(names, state.manifest.pins.values())?;
-        let pins: Vec<_> =
-            state.manifest.pins.values().filter(|pin| names.is_empty() || chosen.contains(&pin.id)).collect();
-        let admitted = self.successors(&gate, &pins).and_then(|successors| {
-            let (mut candidates, mut notes, mut refusal) = (Vec::new(), Vec::new(), None);
-            for (pin, successor) in pins.iter().zip(successors) {
-                match successor {
-                    Successor::Found(candidate) => candidates.push(*candidate),
-                    Successor::Refused(reason)
-                        if reason.category == Category::Policy && !dry_run && refusal.is_none() =>
-                    {
-                        refusal = Some(failed(pin)(reason));
-                    }
-                    Successor::Refused(reason) => notes.push(format!("`{}` stays as it is: {reason}", pin.id)),
-                    Successor::None => {}
-                }
-            }
-            let batch = if dry_run { Batch::DryRun } else { Batch::Apart };
-            let admission = self.admit(&gate, &state, state.begin(), &candidates, decision, batch)?;
-            Ok(Admission { notes: [notes, admission.notes].concat(), refusal, ..admission })
-        });
-        if dry_run { admitted } else { self.audited("update", admitted) }
     }
 
     /// Decides on units that wait; with no names, on all that are not quarantined. If `digests` are given, each unit
@@ -144,69 +114,8 @@ impl Project {
         }
     }
 
-    /// What each pin would move to.
-    pub(super) fn successors(&self, gate: &Gate, pins: &[&Pin]) -> Result<Vec<Successor>> {
-        let (ids, wanted): (Vec<_>, Vec<_>) =
-            pins.iter().filter_map(|pin| Some((&pin.id, Wanted::of(pin, &self.root)?))).unzip();
-        let current: BTreeMap<_, _> = ids.into_iter().zip(source::current(gate, &self.root, &wanted)).collect();
-        let successor = |pin: &&Pin| match current.get(&pin.id) {
-            Some(Ok(offer)) => self.successor_at_address(gate, pin, offer),
-            Some(Err(error)) if error.category == Category::NotFound => Ok(Successor::Refused(error.clone())),
-            Some(Err(error)) => Err(error.clone()),
-            None => self.successor_by_name(gate, pin),
-        };
-        Error::gather(self.context.each("Checking", pins, |pin| match successor(pin) {
-            // Policy's word on one unit says nothing against the others.
-            Err(error) if error.category == Category::Policy => Ok(Successor::Refused(error)),
-            successor => successor.map_err(failed(pin)),
-        }))
-    }
-
-    fn successor_at_address(&self, gate: &Gate, pin: &Pin, offer: &Offer) -> Result<Successor> {
-        if offer.claim.digest == pin.digest {
-            return Ok(Successor::None);
-        }
-        let checked = offer.check(gate)?;
-        let (unit, was_signed) = (checked.unit(), pin.signer.is_some());
-        let fault = if offer.claim.source != pin.source {
-            format!("it is now the release {}; remove it and install that", unit.name())
-        } else if unit.kind() != pin.kind {
-            format!("it is now a unit of the kind `{}`", unit.kind())
-        } else if was_signed && checked.scanned().signer().is_none() {
-            "it was signed, and what is there now is not".to_owned()
-        } else if was_signed && *unit.version() < pin.version {
-            format!("what is there now is the older version {}", unit.version())
-        } else {
-            let followed = Pin { upstream: offer.upstream.clone(), ..pin.clone() };
-            return Ok(Successor::Found(Box::new(self.follow(&followed, checked)?)));
-        };
-        Ok(Successor::Refused(Error::untrusted(fault)))
-    }
-
-    fn successor_by_name(&self, gate: &Gate, pin: &Pin) -> Result<Successor> {
-        let Some(name) = pin.full_name().filter(|_| matches!(pin.source, Source::Registry | Source::Builtin)) else {
-            return Ok(Successor::None);
-        };
-        let listed = (pin.source == Source::Registry).then(|| gate.listing(&Claim::of(pin))).transpose()?;
-        let is_withdrawn =
-            listed.is_some_and(|(view, release)| matches!(view.log.status(release), Status::Yanked | Status::Revoked));
-        let spec =
-            Spec::Named { namespace: name.namespace, name: Some(name.name), requirement: pin.requirement.clone() };
-        let offer = match spec.offers(gate, None).map(|mut offers| offers.pop()) {
-            Ok(Some(offer)) if offer.claim.digest != pin.digest => offer,
-            Ok(_) => return Ok(Successor::None),
-            Err(error) => return Ok(Successor::Refused(error)),
-        };
-        let checked = offer.check(gate)?;
-        // Only a withdrawn version gives way to a lower one.
-        if *checked.unit().version() < pin.version && !is_withdrawn {
-            return Ok(Successor::None);
-        }
-        Ok(Successor::Found(Box::new(self.follow(pin, checked)?)))
-    }
-
     /// A candidate that keeps `pin`'s name and settings, and none of its decisions.
-    fn follow(&self, pin: &Pin, checked: Checked) -> Result<Candidate> {
+    pub(super) fn follow(&self, pin: &Pin, checked: Checked) -> Result<Candidate> {
         let new = self.candidate(checked, Some(&pin.id.name))?;
         let Pin { requirement, upstream, agents, enabled, .. } = pin.clone();
         Ok(Candidate { pin: Pin { requirement, upstream, agents, enabled, ..new.pin }, ..new })
@@ -240,13 +149,6 @@ impl Project {
     pub(super) fn agent_ids(&self, names: &[String]) -> Result<BTreeSet<String>> {
         names.iter().map(|name| Ok(self.context.agents()?.get(name).map_err(Error::invalid)?.id.clone())).collect()
     }
-}
-
-pub(super) enum Successor {
-    None,
-    /// No version resolves.
-    Refused(Error),
-    Found(Box<Candidate>),
 }
 
 /// The offers that have one of the names in `only`, each of which must be there; with no names, all.

@@ -15,6 +15,7 @@ mod review;
 mod sbom;
 mod sync;
 mod trusting;
+mod update;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -31,9 +32,8 @@ pub use review::{Change, Outcome, Review};
 pub use sync::Synced;
 
 use crate::agents::Place;
-use crate::error::IoContext;
+use crate::error::{IoContext, did_you_mean};
 use crate::gate::Gate;
-use crate::source::did_you_mean;
 use crate::source::folder::relative;
 use crate::stored::manifest::{Pin, Scope, UnitId};
 use crate::stored::store::Archives;

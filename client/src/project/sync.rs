@@ -8,9 +8,9 @@ use serde::Serialize;
 
 use super::Project;
 use super::admit::failed;
-use super::commit::{Commit, State};
+use super::commit::{Commit, Committed, State};
 use crate::gate::{Claim, Gate};
-use crate::render::{Before, Drift, DriftKind, Hooks, Plan, Renderer};
+use crate::render::{Before, Drift, DriftKind, Plan, Renderer};
 use crate::stored::audit::Row;
 use crate::stored::document::Age;
 use crate::stored::manifest::{Manifest, Pin, Scope, Source, TrustState, UnitId};
@@ -94,7 +94,7 @@ impl Project {
 
         let mut synced = Synced { notes: renderer.notes.clone(), ..Synced::default() };
         for Verdict { id, plan, status, vendor, failure: fault } in verdicts {
-            let is_barred = fault.is_some() && plan.as_ref().is_some_and(|plan| plan.rendered.paths().next().is_none());
+            let is_barred = fault.is_some() && plan.as_ref().is_some_and(|plan| plan.rendered.is_empty());
             commit.ledger.barred.extend(is_barred.then(|| id.clone()));
             let pin = commit.manifest.pins.get_mut(&id);
             let row = |action| match state.manifest.pins.get(&id) {
@@ -119,7 +119,7 @@ impl Project {
             }
             let Some(plan) = (if failure.is_some() { plan.and_then(Plan::salvage) } else { plan }) else { continue };
             if !plan.is_idle() || vendor.is_some() {
-                commit.rows.push(row(if plan.rendered.paths().next().is_none() { "deactivate" } else { "repair" }));
+                commit.rows.push(row(if plan.rendered.is_empty() { "deactivate" } else { "repair" }));
             }
             synced.changes.extend(plan.drift.clone());
             commit.vendor.extend(vendor);
@@ -130,11 +130,10 @@ impl Project {
         synced.notes.extend(self.knowledge(&gate));
         synced.notes.extend(acquaint(&gate, &commit.manifest, &mut commit.ledger.met));
         synced.notes.extend(self.idle_overlays(&commit.manifest)?);
-        let hooks = Hooks::new(self, &commit.manifest, &commit.ledger, &Vec::from_iter(&commit.plans));
-        let edits = hooks.and_then(|hooks| hooks.edits(&mut commit.ledger.undo.clone()));
-        synced.changes.extend(edits.iter().flatten().map(|edit| edit.drift.clone()));
-        synced.notes.extend(self.commit(state, commit)?);
-        Ok(Synced { failure: failure.or(edits.err()), ..synced })
+        let Committed { notes, hooks } = self.carry_out(state, commit)?;
+        synced.notes.extend(notes);
+        synced.changes.extend(hooks.iter().flatten().cloned());
+        Ok(Synced { failure: failure.or(hooks.err()), ..synced })
     }
 
     /// Judges every unit that the manifest pins or that has left something on the disk.

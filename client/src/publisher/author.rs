@@ -17,7 +17,7 @@ use crate::publisher::keyring::Key;
 use crate::source::folder::{self, Found, Take};
 use crate::stored::disk::{self, Keep};
 use crate::stored::trust::TrustedSigner;
-use crate::{Context, Error, Result};
+use crate::{Context, Error, Result, render};
 
 /// The version of a first release that states none.
 pub static FIRST_VERSION: Version = Version::new(0, 1, 0);
@@ -160,7 +160,11 @@ fn read_exactly(path: &Path) -> Result<Files> {
     let whole = if path.is_dir() { None } else { Some(folder::read_archive(path)?) };
     match (whole, folder::find(path, Take::Loadable)) {
         (Some(files), _) if files.get(SIGNATURE).is_some() => Ok(files),
-        (_, Ok(found)) if found.len() == 1 => Ok(found[0].read()?.files),
+        (_, Ok(found)) if found.len() == 1 => {
+            let all = found[0].read()?.files;
+            let kept = all.iter().filter(|(path, file)| !render::is_inert(path.as_str(), file));
+            Ok(kept.map(|(path, file)| (path.clone(), file.clone())).collect())
+        }
         (Some(files), _) => Ok(files),
         (None, found) => found.and(Err(Error::invalid(format!("`{}` holds several units", path.display())))),
     }

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use sealpack_core::unit::mcp::{self, Heading};
+use sealpack_core::unit::mcp::{self, Converted, Heading, Neighbours, Surroundings};
 use sealpack_core::unit::{Origin, parse_version};
-use sealpack_core::{Namespace, UnitName};
+use sealpack_core::{File, Namespace, UnitName};
 use serde::Serialize;
 use serde_json::Value;
 use walkdir::WalkDir;
@@ -13,12 +13,15 @@ use walkdir::WalkDir;
 use crate::error::IoContext;
 use crate::source::Address;
 use crate::source::folder::{self, Contents, Found, Take, relative};
+use crate::source::plugin::{self, Plugin};
 use crate::source::tree::{SERVER_FILES, Tree, folders_of, join, split};
-use crate::stored::disk;
+use crate::stored::{disk, document};
 use crate::{Context, Error, Result};
 
 /// Stands in a generated `server.json` whose plugin states no version.
 pub const NO_VERSION: &str = "0.0.0";
+
+const MAX_JSON_BYTES: u64 = 1 << 20;
 
 #[derive(Default)]
 pub struct Curated {
@@ -57,7 +60,7 @@ pub fn curate(context: &Context, place: &Path, namespace: &Namespace) -> Result<
         (_, Some(tree)) => Whole::in_memory(place.to_owned(), tree, tree.find(place, "", Take::Authored)),
         _ => Whole::on_disk(place)?,
     };
-    whole.take_servers(namespace);
+    whole.take_plugins(namespace);
     whole.explain_rest();
     let Whole { found, left_out, label, .. } = whole;
     if found.is_empty() {
@@ -99,69 +102,70 @@ impl<'a> Whole<'a> {
     }
 
     /// A `.mcp.json` with no plugin's manifest beside it only serves the repository's own developers.
-    fn take_servers(&mut self, namespace: &Namespace) {
-        let manifests: Vec<_> = self.rest.iter().filter(|path| split(path).1 == "plugin.json").cloned().collect();
+    fn take_plugins(&mut self, namespace: &Namespace) {
+        let manifests: Vec<_> = self.rest.iter().filter(|path| split(path).1 == plugin::FILE).cloned().collect();
         for path in manifests {
-            let (folder, Some(manifest)) = (split(&path).0, self.take_json(&path)) else { continue };
-            let root = match split(folder) {
-                (root, own) if own.starts_with('.') && own.ends_with("-plugin") => root,
-                _ if manifest["$schema"].as_str().is_some_and(|schema| schema.contains("agent-plugins.org")) => folder,
-                _ => continue,
-            };
-            let declared =
-                manifest["mcpServers"].as_array().map_or(std::slice::from_ref(&manifest["mcpServers"]), Vec::as_slice);
-            let files = declared.iter().filter_map(Value::as_str).chain([".mcp.json", "mcp.json"]);
-            let mut lists: Vec<_> = declared.iter().map(|list| (path.clone(), list.clone())).collect();
-            for file in files.map(|file| join(root, file.trim_start_matches("./"))) {
-                lists.extend(self.take_json(&file).map(|list| (file, list.get("mcpServers").unwrap_or(&list).clone())));
-            }
-            for (file, list) in &lists {
-                list.as_object()
-                    .into_iter()
-                    .flatten()
-                    .for_each(|server| self.take_server(file, server, &manifest, namespace));
+            let Some(plugin) = self.read(&path).ok().and_then(|bytes| Plugin::read(&path, &bytes)) else { continue };
+            self.rest.remove(&path);
+            match plugin {
+                Ok(plugin) => self.take_servers(&path, &plugin, namespace),
+                Err(fault) => self.leave(&path, format!("it is not JSON: {fault}")),
             }
         }
     }
 
-    fn take_server(&mut self, file: &str, (name, entry): (&String, &Value), manifest: &Value, namespace: &Namespace) {
-        let description = manifest["description"].as_str().filter(|text| !text.trim().is_empty()).unwrap_or(name);
-        let version = manifest["version"].as_str().and_then(|text| parse_version(text).ok());
-        let version = version.map_or(NO_VERSION.to_owned(), |version| version.to_string());
-        let converted = UnitName::slug(name).ok_or("it has no usable name".to_owned()).and_then(|name| {
-            let heading = Heading {
-                name: format!("{namespace}/{name}"),
-                description: &format!("{description:.100}"),
-                version: &version,
-            };
-            mcp::from_entry(&heading, entry)
-        });
-        match converted {
-            // A path that the plugin's own folder would answer leads nowhere once the server stands alone.
-            Ok(_) if entry.to_string().contains("\"./") => {
-                self.leave(file, format!("the server `{name}` runs the plugin's own files"))
+    fn take_servers(&mut self, path: &str, plugin: &Plugin, namespace: &Namespace) {
+        let mut lists: Vec<_> = plugin.declared().iter().map(|list| (path.to_owned(), list.clone())).collect();
+        for file in plugin.server_files() {
+            lists.extend(self.take_json(&file).map(|list| (file, list.get("mcpServers").unwrap_or(&list).clone())));
+        }
+        let servers =
+            || lists.iter().flat_map(|(file, list)| list.as_object().into_iter().flatten().map(move |it| (file, it)));
+        let neighbours = Neighbours::new(servers().map(|(_, server)| server));
+        for (file, (name, entry)) in servers() {
+            match convert(plugin, namespace, &neighbours, name, entry) {
+                Ok(_) if self.runs_own_files(plugin, entry) => {
+                    self.leave(file, format!("the server `{name}` runs the plugin's own files"));
+                }
+                Ok(converted) => {
+                    let reason = |secret| format!("a value of `{name}` that may be a secret; its users set `{secret}`");
+                    converted.secrets.iter().for_each(|secret| self.leave(file, reason(secret)));
+                    let contents = Contents::of_server(converted.file);
+                    self.found.push(Found::loaded(&self.label, file, Take::Authored, contents));
+                }
+                Err(reason) => self.leave(file, format!("the server `{name}`, because {reason}")),
             }
-            Ok(converted) => {
-                let reason = |secret| format!("a value of `{name}` that may be a secret; its users set `{secret}`");
-                converted.secrets.iter().for_each(|secret| self.leave(file, reason(secret)));
-                self.found.push(Found::loaded(&self.label, file, Take::Authored, Contents::of_server(converted.file)));
-            }
-            Err(reason) => self.leave(file, format!("the server `{name}`, because {reason}")),
         }
     }
 
-    /// `None` if it is not among the rest, or is not JSON.
+    /// Once the server stands alone, such a path would run whatever the user's project has there.
+    fn runs_own_files(&self, plugin: &Plugin, entry: &Value) -> bool {
+        let is_own = |word: &str| {
+            word.starts_with("./")
+                || word.starts_with("../")
+                || (word.contains(['.', '/']) && self.rest.contains(&join(&plugin.root, word)))
+        };
+        entry.to_string().split(['"', '=', ' ']).any(is_own)
+    }
+
+    /// `None` if it is not among the rest, or cannot be read.
     fn take_json(&mut self, path: &str) -> Option<Value> {
         self.rest.take(path)?;
+        let parse = |bytes: Vec<u8>| document::foreign_json(&bytes).map_err(|fault| format!("it is not JSON: {fault}"));
+        self.read(path).and_then(parse).map_err(|reason| self.leave(path, reason)).ok()
+    }
+
+    /// The error is the reason to leave the file out.
+    fn read(&self, path: &str) -> Result<Vec<u8>, String> {
+        let (on_disk, is_small) = (self.label.join(path), |bytes: u64| bytes <= MAX_JSON_BYTES);
         let bytes = match self.tree {
-            Some(tree) => tree.file(path).map(|file| file.bytes().to_vec()),
-            None => Some(self.label.join(path))
-                .filter(|path| path.symlink_metadata().is_ok_and(|it| it.is_file()))
-                .and_then(|path| disk::read(&path).ok()?),
+            Some(tree) => tree.file(path).map(File::bytes).filter(|bytes| is_small(bytes.len() as u64)).map(Vec::from),
+            None if on_disk.symlink_metadata().is_ok_and(|it| it.is_file() && is_small(it.len())) => {
+                disk::read(&on_disk).map_err(|error| error.to_string())?
+            }
+            None => None,
         };
-        let bytes = bytes.unwrap_or_default();
-        let parsed = serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes));
-        parsed.inspect_err(|fault| self.leave(path, format!("it is not JSON: {fault}"))).ok()
+        bytes.ok_or_else(|| format!("it is not a plain file of at most {}", disk::size(MAX_JSON_BYTES)))
     }
 
     /// Names each remaining file by its outermost folder that holds no unit.
@@ -184,4 +188,21 @@ impl<'a> Whole<'a> {
     fn leave(&mut self, path: &str, reason: String) {
         self.left_out.push(LeftOut { path: self.label.join(path), reason });
     }
+}
+
+fn convert(
+    Plugin { manifest, .. }: &Plugin,
+    namespace: &Namespace,
+    neighbours: &Neighbours,
+    name: &str,
+    entry: &Value,
+) -> Result<Converted, String> {
+    let description = manifest["description"].as_str().filter(|text| !text.trim().is_empty()).unwrap_or(name);
+    let version = manifest["version"].as_str().and_then(|text| parse_version(text).ok());
+    let heading = Heading {
+        name: format!("{namespace}/{}", UnitName::slug(name).ok_or("it has no usable name")?),
+        description: &format!("{description:.100}"),
+        version: &version.map_or(NO_VERSION.to_owned(), |version| version.to_string()),
+    };
+    Surroundings { name, neighbours, expands_bare: false }.convert(&heading, entry)
 }

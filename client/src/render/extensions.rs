@@ -8,7 +8,7 @@ use sealpack_core::unit::extension::{self, Contribution, Extension};
 use sealpack_core::{Unit, UnitName};
 use serde_json::{Map, Value};
 
-use super::{Before, DriftKind, Found, Plan, Renderer, Step};
+use super::{Before, DriftKind, Found, Plan, Renderer, Step, escape};
 use crate::agents::Place;
 use crate::source::folder;
 use crate::stored::manifest::{Pin, Scope};
@@ -25,11 +25,7 @@ impl Renderer<'_> {
         let written = [disk::parent(&root).to_owned(), disk::resolve(&root.join(".state"))];
         match written.iter().find(|path| self.project.scope == Scope::Project && !path.starts_with(&self.project.root))
         {
-            Some(path) => Err(Error::untrusted(format!(
-                "a link leads Autohand's files out of the project, to `{}`",
-                path.display()
-            ))
-            .hint("remove the link, or install with `--scope user`")),
+            Some(path) => Err(escape("Autohand's files", path)),
             None => Ok(root),
         }
     }

@@ -3,17 +3,17 @@
 //! One entry serves every skill of a scope, so it is derived from the whole manifest and not from one unit's plan.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use sealpack_core::{Kind, boundary};
 
-use super::{Drift, DriftKind, Ledger, Plan, Step, servers};
-use crate::agents::{Agent, Config, Hook, Place, Undo};
+use super::settings::Displaced;
+use super::{Drift, DriftKind, Ledger, Plan, Settings, Step, escape, servers};
+use crate::Result;
+use crate::agents::{Agent, Hook, Place, Undo};
 use crate::guard::events::Handlers;
 use crate::project::Project;
-use crate::stored::disk::{self, Keep};
+use crate::stored::disk;
 use crate::stored::manifest::{Manifest, Pin, Scope, UnitId};
-use crate::{Error, Result};
 
 /// Why a scope needs hooks.
 pub struct Hooks<'a> {
@@ -24,15 +24,13 @@ pub struct Hooks<'a> {
     handlers: Handlers,
 }
 
-/// One settings file that is not as it should be.
-pub struct HookEdit {
-    path: PathBuf,
-    /// `None` deletes the file.
-    text: Option<String>,
-    /// The file as it was, if the user had changed our entry.
-    edited: Option<String>,
-    pub drift: Drift,
-    pub advice: Option<String>,
+/// The settings with the hooks as they should be.
+pub struct Hooked {
+    pub settings: Settings,
+    /// One for each file that had to change.
+    pub drift: Vec<Drift>,
+    /// What the user must do before an agent runs a new hook.
+    pub advice: Vec<String>,
 }
 
 impl<'a> Hooks<'a> {
@@ -56,11 +54,14 @@ impl<'a> Hooks<'a> {
         Ok(Self { project, manifest, bounded: skills.filter(has_boundary).collect(), handlers })
     }
 
-    /// Reads and writes nothing but `undo`, which gains what is needed to give each file back as it was.
-    pub fn edits(&self, undo: &mut Vec<(Config, Undo)>) -> Result<Vec<HookEdit>> {
-        let Ok(place) = self.project.place() else { return Ok(Vec::new()) };
-        let hooked = self.project.context.agents()?.iter().filter_map(|agent| Some((agent, agent.hook()?)));
-        hooked.filter_map(|(agent, hook)| self.edit(agent, hook, place, undo).transpose()).collect()
+    /// Writes nothing.
+    pub fn edit(&self, settings: Settings) -> Result<Hooked> {
+        let mut hooked = Hooked { settings, drift: Vec::new(), advice: Vec::new() };
+        let Ok(place) = self.project.place() else { return Ok(hooked) };
+        for agent in self.project.context.agents()?.iter() {
+            agent.hook().map_or(Ok(()), |hook| self.edit_for(agent, hook, place, &mut hooked))?;
+        }
+        Ok(hooked)
     }
 
     /// A note for each of the manifest's agents that cannot hold these skills to their boundaries.
@@ -79,34 +80,19 @@ impl<'a> Hooks<'a> {
         self.bounded.iter().filter(|_| self.manifest.agents.contains(&agent.id)).filter(is_served)
     }
 
-    fn edit(
-        &self,
-        agent: &Agent,
-        hook: &Hook,
-        place: Place,
-        undo: &mut Vec<(Config, Undo)>,
-    ) -> Result<Option<HookEdit>> {
-        let (skill, Some(path)) = (self.served(agent).next(), hook.file(place)) else { return Ok(None) };
+    fn edit_for(&self, agent: &Agent, hook: &Hook, place: Place, hooked: &mut Hooked) -> Result<()> {
+        let (skill, Some(path)) = (self.served(agent).next(), hook.file(place)) else { return Ok(()) };
         let is_wanted = |name: &String| {
             let is_handled = self.handlers.handlers.values().any(|handler| handler.events.contains(&hook.events[name]));
             (skill.is_some() && hook.guards.contains(name)) || (is_handled && self.manifest.agents.contains(&agent.id))
         };
-        let (has_work, old) = (hook.events.keys().any(is_wanted), disk::read_text(&path));
+        let (has_work, old) = (hook.events.keys().any(is_wanted), hooked.settings.text(&path));
         if !has_work && !old.as_ref().is_ok_and(|old| old.as_ref().is_some_and(|old| old.contains("sealpack hook"))) {
-            return Ok(None);
+            return Ok(());
         }
-        let (path, old) = (disk::resolve(&path), old?);
+        let (path, old, undo) = (disk::resolve(&path), old?, &mut hooked.settings.undo);
         if matches!(place, Place::Project(root) if !path.starts_with(root)) {
-            let refusal = Error::untrusted(format!(
-                "a link leads {}'s hooks out of the project, to `{}`",
-                agent.name,
-                path.display()
-            ));
-            return if has_work {
-                Err(refusal.hint("remove the link, or install with `--scope user`"))
-            } else {
-                Ok(None)
-            };
+            return if has_work { Err(escape(&format!("{}'s hooks", agent.name), &path)) } else { Ok(()) };
         }
 
         let (mut text, mut kind) = (old.clone().or(hook.blank.clone()), DriftKind::Stale);
@@ -126,33 +112,23 @@ impl<'a> Hooks<'a> {
             text = None;
         }
         undo.extend((has_work && old.is_some() && old == hook.blank).then_some(found_blank));
+        if text == old {
+            return Ok(());
+        }
 
         let unit = skill.map_or_else(|| "skill:sealpack".parse().expect("the id is a constant"), |pin| pin.id.clone());
         let detail = format!("Sealpack's hook for {} is not as the manifest needs it", agent.name);
-        Ok((text != old).then(|| HookEdit {
-            drift: Drift { path: Some(self.project.shown(&path)), ..Drift::of(&unit, kind, detail) },
-            edited: old.filter(|_| kind == DriftKind::Edited),
-            advice: hook.advice.clone().filter(|_| kind == DriftKind::Missing),
-            path,
+        hooked.drift.push(Drift { path: Some(self.project.shown(&path)), ..Drift::of(&unit, kind, detail) });
+        hooked.advice.extend(hook.advice.clone().filter(|_| kind == DriftKind::Missing));
+        let Settings { texts, guarding, displaced, .. } = &mut hooked.settings;
+        displaced.extend(old.filter(|_| kind == DriftKind::Edited).map(|text| Displaced {
+            from: path.clone(),
+            what: "version of".to_owned(),
+            kept_as: ("hooks", "json"),
             text,
-        }))
-    }
-}
-
-impl HookEdit {
-    /// Returns a note if something was set aside.
-    pub fn apply(&self, project: &Project) -> Result<Option<String>> {
-        let aside = self.edited.as_ref().map(|old| {
-            let aside = super::apply::free_name(&project.set_aside()?, "hooks").with_added_extension("json");
-            let note =
-                format!("set your version of `{}` aside as `{}`", project.shown(&self.path), project.shown(&aside));
-            disk::replace(&aside, old, Keep::Secret).map(|()| note)
-        });
-        let aside = aside.transpose()?;
-        match &self.text {
-            Some(text) => disk::replace(&self.path, text, Keep::Durable)?,
-            None => disk::remove(&self.path).map(|()| super::apply::prune(project, &self.path))?,
-        }
-        Ok(aside)
+        }));
+        guarding.extend(skill.map(|_| path.clone()));
+        texts.insert(path, text);
+        Ok(())
     }
 }

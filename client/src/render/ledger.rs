@@ -71,7 +71,7 @@ impl Ledger {
 
     /// Claims what is about to be written as well as what was, so that a crash between the two strands nothing.
     pub fn intend(&mut self, id: &UnitId, next: &Rendered) {
-        if *next != Rendered::default() {
+        if !next.is_empty() {
             let rendered = self.units.entry(id.clone()).or_default();
             next.folders.iter().for_each(|(path, digest)| _ = rendered.folders.entry(path.clone()).or_insert(*digest));
             let added: Vec<_> =
@@ -82,12 +82,16 @@ impl Ledger {
 
     pub fn record(&mut self, id: &UnitId, rendered: &Rendered) {
         self.units.remove(id);
-        self.barred.retain(|barred| barred != id || *rendered == Rendered::default());
-        self.units.extend((*rendered != Rendered::default()).then(|| (id.clone(), rendered.clone())));
+        self.barred.retain(|barred| barred != id || rendered.is_empty());
+        self.units.extend((!rendered.is_empty()).then(|| (id.clone(), rendered.clone())));
     }
 }
 
 impl Rendered {
+    pub fn is_empty(&self) -> bool {
+        self.paths().next().is_none()
+    }
+
     pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
         self.folders.keys().chain(&self.files).chain(self.entries.iter().map(|(config, _)| &config.path))
     }

@@ -6,11 +6,13 @@
 
 mod apply;
 mod attributes;
+pub mod bytecode;
 mod extensions;
 mod hooks;
 mod ledger;
 mod plugins;
 mod servers;
+mod settings;
 mod skills;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,11 +25,13 @@ use serde_json::Value;
 
 pub use apply::Staging;
 pub use attributes::listed;
-pub use hooks::Hooks;
+pub use hooks::{Hooked, Hooks};
 pub use ledger::{Ledger, Link, Rendered};
-pub use skills::{Copies, authored, installed};
+pub use settings::Settings;
+pub use skills::{Copies, authored, installed, is_inert};
 
 use crate::agents::{Agent, Config, Place};
+use crate::error::RENAME;
 use crate::gate::Approved;
 use crate::project::Project;
 use crate::stored::disk;
@@ -121,6 +125,8 @@ enum Found {
     Nothing,
     /// Exactly what Sealpack once wrote.
     Pristine,
+    /// Ours, and changed only by Python or git, so that it holds nothing to keep.
+    Spoilt,
     /// Ours, but changed since.
     Edited,
     Foreign,
@@ -173,8 +179,11 @@ impl<'a> Renderer<'a> {
         let paths = self.roots.iter().chain(self.configs.keys().map(|config| &config.path));
         let extensions =
             self.extension_root().into_iter().flat_map(|root| [disk::parent(&root).to_owned(), root.join(".state")]);
-        let mut folders =
-            paths.map(|path| disk::parent(path).to_owned()).chain(extensions).chain([self.plugin_folder()]);
+        let place = self.project.place()?;
+        let hooks = self.targets.iter().filter_map(|target| Some(disk::resolve(&target.agent.hook()?.file(place)?)));
+        let hooks = hooks.filter(|path| !matches!(place, Place::Project(root) if !path.starts_with(root)));
+        let parents = paths.cloned().chain(hooks).map(|path| disk::parent(&path).to_owned());
+        let mut folders = parents.chain(extensions).chain([self.plugin_folder()]);
         folders.try_for_each(|folder| disk::sweep(&folder))
     }
 
@@ -241,8 +250,10 @@ impl<'a> Renderer<'a> {
             }
             (Found::Nothing, true) => drift(DriftKind::Missing, "it is not rendered"),
             (Found::Pristine, true) => drift(DriftKind::Outdated, "it is not the pinned version"),
-            (Found::Pristine | Found::Edited, false) => drift(DriftKind::Stale, "it is not active for this agent"),
-            (Found::Edited, true) => {}
+            (Found::Pristine | Found::Spoilt | Found::Edited, false) => {
+                drift(DriftKind::Stale, "it is not active for this agent")
+            }
+            (Found::Spoilt | Found::Edited, true) => {}
         }
         Some(found)
     }
@@ -253,10 +264,7 @@ impl<'a> Target<'a> {
     fn of(agent: &'a Agent, project: &Project) -> Result<Self> {
         let place = project.place()?;
         let escapes = |path: &Path| matches!(place, Place::Project(root) if !path.starts_with(root));
-        let refusal = |path: &Path| {
-            Error::untrusted(format!("a link leads {}'s files out of the project, to `{}`", agent.name, path.display()))
-                .hint("remove the link, or install with `--scope user`")
-        };
+        let refusal = |path: &Path| escape(&format!("{}'s files", agent.name), path);
         let root = agent.skill_root(place).map(|root| disk::resolve(&root));
         if let Some(root) = root.as_deref().filter(|root| escapes(root) || escapes(disk::parent(root))) {
             return Err(refusal(root));
@@ -270,6 +278,11 @@ impl<'a> Target<'a> {
         }
         Ok(Self { agent, root, config })
     }
+}
+
+fn escape(what: &str, path: &Path) -> Error {
+    Error::untrusted(format!("a link leads {what} out of the project, to `{}`", path.display()))
+        .hint("remove the link, or install with `--scope user`")
 }
 
 fn is_users_config(project: &Project, path: &Path) -> Result<bool> {
@@ -290,7 +303,7 @@ impl Plan {
             Step::Folder { found, .. } | Step::Entry { found, .. } => *found != Found::Nothing,
             Step::File { new, .. } => new.is_none(),
         };
-        (self.steps.iter().any(displaces) || self.rendered == Rendered::default()).then_some(self)
+        (self.steps.iter().any(displaces) || self.rendered.is_empty()).then_some(self)
     }
 
     pub fn check_conflicts(&self) -> Result<()> {
@@ -305,7 +318,7 @@ impl Plan {
             Some(Drift { path, .. }) => {
                 let path = path.as_deref().unwrap_or_default();
                 Err(Error::conflict(format!("`{path}` already has a `{}` that Sealpack did not write", self.id.name))
-                    .hint("install the unit with `--as NAME`, or rename yours"))
+                    .hint(format!("give the unit another name with {RENAME}, or rename yours")))
             }
         }
     }

@@ -5,13 +5,14 @@ use std::path::PathBuf;
 
 use sealpack_core::diff::{self, FileChange};
 use sealpack_core::unit::{DESCRIPTOR, skill};
-use sealpack_core::{Digest, File, Files, Kind, Unit};
+use sealpack_core::{Digest, EntryPath, File, Files, Kind, Unit};
 
-use super::{Before, DriftKind, Found, Plan, Renderer, Step, Target, attributes};
+use super::{Before, DriftKind, Found, Plan, Renderer, Step, Target, attributes, bytecode};
 use crate::agents::Place;
 use crate::source::folder::{self, Snapshot, relative};
+use crate::source::tree::split;
 use crate::stored::disk;
-use crate::stored::manifest::{Pin, UnitId};
+use crate::stored::manifest::{Pin, Scope, TrustState, UnitId};
 use crate::{Error, Result};
 
 /// Whatever has a skill's name in each root.
@@ -32,7 +33,7 @@ pub fn authored(copy: &Files, pin: &Pin) -> Files {
 }
 
 fn rewrite(files: &Files, edit: impl Fn(&[u8]) -> Result<String, skill::SkillError>) -> Result<Files> {
-    let file = |(path, file): (&sealpack_core::EntryPath, &File)| match path.as_str() {
+    let file = |(path, file): (&EntryPath, &File)| match path.as_str() {
         skill::FILE => {
             Ok((path.clone(), File::new(edit(file.bytes()).map_err(Error::invalid)?).with_executable(file.executable)))
         }
@@ -52,7 +53,7 @@ impl Renderer<'_> {
         };
         let paths: BTreeSet<_> = roots.iter().map(|root| root.join(id.name.as_str())).chain(recorded).collect();
         let present = paths.into_iter().filter(|path| path.symlink_metadata().is_ok());
-        present.map(|path| folder::snapshot(&path).map(|snapshot| (path, without_finder_files(snapshot)))).collect()
+        present.map(|path| folder::snapshot(&path).map(|snapshot| (path, without_inert_files(snapshot)))).collect()
     }
 
     /// Widens the search to every known agent's folders, and returns the units there that Sealpack wrote.
@@ -116,12 +117,26 @@ impl Renderer<'_> {
                 let found = copy
                     .map_or(Found::Nothing, |copy| self.judge_folder(before, path, copy, is_wanted.then_some(digest)));
                 let Some(found) = self.displace(found, is_wanted, path, plan) else { continue };
-                for (name, kind, detail) in differences.into_iter().flatten().filter(|_| found == Found::Edited) {
+                for (name, kind, detail) in differences.into_iter().flatten().filter(|_| found != Found::Pristine) {
                     plan.note_drift(kind, self.project.shown(&path.join(name)), detail);
                 }
-                plan.steps.push(Step::Folder { path: path.clone(), found, new: is_wanted.then(|| files.clone()) });
+                let has_bytecode =
+                    copy.is_some_and(|copy| copy.files.iter().any(|(path, _)| bytecode::is_bytecode(path.as_str())));
+                let mut new = files.clone();
+                if has_bytecode {
+                    bytecode::stoppers(files).for_each(|(path, file)| _ = new.insert(path, file));
+                }
+                plan.steps.push(Step::Folder { path: path.clone(), found, new: is_wanted.then_some(new) });
             }
             plan.rendered.folders.extend(is_wanted.then(|| (path.clone(), digest)));
+        }
+        let is_written = plan.steps.iter().any(|step| matches!(step, Step::Folder { found: Found::Nothing, .. }));
+        if let Some(file) = git_file(files).filter(|_| is_written && self.project.scope == Scope::Project) {
+            plan.notes.push(format!(
+                "`{}` has its own `{file}`, so git may leave out or change its rendered files if you commit them; \
+                 `sealpack sync` mends them in each clone",
+                plan.id
+            ));
         }
     }
 
@@ -163,10 +178,19 @@ impl Renderer<'_> {
             && Some(digest) != wanted
             && (recorded == Some(&digest) || before.pin.is_some_and(is_pinned))
         {
-            Found::Pristine
-        } else if (before.pin.is_some() && (is_marked || recorded.is_some()))
-            || (is_marked && self.orphans.contains(path))
-        {
+            return Found::Pristine;
+        }
+        let is_ours = before.pin.is_some() && (is_marked || recorded.is_some());
+        let is_spoilt = |pin: &Pin| {
+            let pinned = (before.unit)().and_then(|unit| installed(&unit, pin).ok());
+            // A unit can have git leave out the very file that marks a copy as ours.
+            pinned.is_some_and(|pinned| (is_ours || git_file(&pinned).is_some()) && is_remnant(&pinned, copy))
+        };
+        let approved = before.pin.filter(|pin| matches!(pin.trust_state, TrustState::Trusted | TrustState::Revoked));
+        let is_revoked = before.pin.is_some_and(|pin| pin.trust_state == TrustState::Revoked);
+        if approved.is_some_and(is_spoilt) {
+            Found::Spoilt
+        } else if is_ours || ((is_marked || is_revoked) && self.orphans.contains(path)) {
             Found::Edited
         } else {
             Found::Foreign
@@ -174,18 +198,42 @@ impl Renderer<'_> {
     }
 }
 
-/// Looking at a folder on macOS leaves a `.DS_Store` in it.
-fn without_finder_files(copy: Snapshot) -> Snapshot {
-    let is_finders = |path: &str, file: &File| {
-        path.rsplit('/').next() == Some(".DS_Store") && file.bytes().starts_with(b"\0\0\0\x01Bud1")
-    };
-    let kept = copy.files.iter().filter(|(path, file)| !is_finders(path.as_str(), file));
+/// Whether a file in a rendered folder is no part of the unit and does nothing, such as macOS's `.DS_Store`.
+pub fn is_inert(path: &str, file: &File) -> bool {
+    bytecode::is_stopper(path, file) || (split(path).1 == ".DS_Store" && file.bytes().starts_with(b"\0\0\0\x01Bud1"))
+}
+
+fn without_inert_files(copy: Snapshot) -> Snapshot {
+    let kept = copy.files.iter().filter(|(path, file)| !is_inert(path.as_str(), file));
     Snapshot { files: kept.map(|(path, file)| (path.clone(), file.clone())).collect(), ..copy }
+}
+
+/// A file of the unit's own that git obeys, and that nothing outside the unit's folder can overrule.
+fn git_file(files: &Files) -> Option<&EntryPath> {
+    files.iter().map(|(path, _)| path).find(|path| matches!(split(path.as_str()).1, ".gitignore" | ".gitattributes"))
+}
+
+/// Whether the copy holds only bytecode and the unit's own files, with any line endings.
+fn is_remnant(unit: &Files, copy: &Snapshot) -> bool {
+    fn text(file: &File) -> impl Iterator<Item = &u8> {
+        file.bytes().iter().filter(|byte| **byte != b'\r')
+    }
+    let is_same = |ours: &File, theirs: &File| {
+        ours.executable == theirs.executable && (ours.sha256() == theirs.sha256() || text(ours).eq(text(theirs)))
+    };
+    let is_ours = |(path, file): (&EntryPath, &File)| match unit.get(path.as_str()) {
+        Some(ours) => is_same(ours, file),
+        None => bytecode::is_bytecode(path.as_str()),
+    };
+    copy.strays.is_empty() && copy.files.iter().all(is_ours)
 }
 
 fn differences(expected: &Files, copy: &Snapshot) -> Vec<(String, DriftKind, &'static str)> {
     let changes = diff::changes(expected, &copy.files).filter_map(|(path, change)| {
         let (kind, detail) = match change {
+            FileChange::Added if bytecode::is_bytecode(path.as_str()) => {
+                (DriftKind::Added, "Python would run this bytecode, which nothing has checked, in place of the source")
+            }
             FileChange::Added => (DriftKind::Added, "it is not part of the unit"),
             FileChange::Removed => (DriftKind::Missing, "the unit's file is gone"),
             FileChange::Edited => (DriftKind::Edited, "it changed after approval"),

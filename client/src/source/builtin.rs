@@ -4,7 +4,8 @@ use sealpack_catalog::{Dir, DirEntry, UNITS};
 use sealpack_core::{File, Files, Unit, UnitName};
 use semver::VersionReq;
 
-use super::{Offer, did_you_mean};
+use super::Offer;
+use crate::error::did_you_mean;
 use crate::source::folder::relative;
 use crate::stored::manifest::Source;
 use crate::{Error, Result};

@@ -4,6 +4,7 @@ mod address;
 pub mod builtin;
 pub mod folder;
 mod git;
+pub(crate) mod plugin;
 mod release;
 mod remote;
 pub mod tree;
@@ -201,10 +202,4 @@ pub fn parse_requirement(text: &str) -> Result<VersionReq> {
     exact.as_deref().unwrap_or(text).parse().map_err(|cause| {
         Error::invalid(format!("{text:?} is not a version such as `1.2.3` or a requirement such as `^1`")).cause(cause)
     })
-}
-
-/// Suggests the nearest of `names`, if one is near.
-pub(crate) fn did_you_mean<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> Option<String> {
-    let nearest = similar::get_close_matches(wanted, &names.collect::<Vec<_>>(), 1, 0.6).pop()?;
-    Some(format!("did you mean `{nearest}`?"))
 }

@@ -4,7 +4,8 @@ use sealpack_core::log::{Release, Status};
 use sealpack_core::{Namespace, UnitName};
 use semver::VersionReq;
 
-use super::{Offer, did_you_mean};
+use super::Offer;
+use crate::error::did_you_mean;
 use crate::gate::{Claim, Gate};
 use crate::registry::view::View;
 use crate::stored::manifest::Source;

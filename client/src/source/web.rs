@@ -5,17 +5,18 @@ use std::sync::{Mutex, PoisonError};
 
 use sealpack_core::unit::skill;
 use sealpack_core::wire::Category;
-use sealpack_core::{Digest, EntryPath, File, Files, Limits, address};
+use sealpack_core::{Digest, EntryPath, File, Files, Limits};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use url::{Host, Url};
+use url::Url;
 
 use super::address::decoded;
-use super::did_you_mean;
-use crate::http::shown;
+use crate::error::did_you_mean;
+use crate::http::{Http, shown};
 use crate::source::folder::{Contents, Found, Take};
 use crate::source::tree::{REPOSITORY_LIMITS, Tree, counted};
+use crate::stored::document;
 use crate::{Context, Error, Result};
 
 const SCHEMA: &str = "https://schemas.agentskills.io/discovery/0.2.0/schema.json";
@@ -43,15 +44,16 @@ struct Listed {
 }
 
 pub fn archive(context: &Context, url: Url, name: &str) -> Result<Tree> {
-    Tree::unpack(name, &context.http()?.download(url, Limits::default().packed_bytes)?)
+    Tree::unpack(name, &connect(context, &url)?.download(url, Limits::default().packed_bytes)?)
 }
 
 /// The skills that have one of `names`; an empty name stands for all.
 pub fn index(context: &Context, mut url: Url, names: &[String]) -> Result<Vec<Found>> {
-    let index: Index = match json(context, &url, "an index of skills") {
+    let http = connect(context, &url)?;
+    let index: Index = match json(&http, &url, "an index of skills") {
         Err(error) if error.category == Category::NotFound && url.path().contains("/agent-skills/") => {
             url.set_path(&url.path().replace("/.well-known/agent-skills/", "/.well-known/skills/"));
-            json(context, &url, "an index of skills").map_err(|_| error.hint("the site lists no skills there"))?
+            json(&http, &url, "an index of skills").map_err(|_| error.hint("the site lists no skills there"))?
         }
         index => index?,
     };
@@ -71,7 +73,7 @@ pub fn index(context: &Context, mut url: Url, names: &[String]) -> Result<Vec<Fo
     let tally = || tally.lock().unwrap_or_else(PoisonError::into_inner);
     let check_room = || tally().add("", 0).map_err(|cause| Error::invalid(cause).hint("take some with `--only NAME`"));
     let found = |listed: &&Listed| {
-        let contents = check_room().and_then(|()| listed.fetch(context, &url, index.schema.is_some()));
+        let contents = check_room().and_then(|()| listed.fetch(&http, &url, index.schema.is_some()));
         let contents = contents.and_then(|contents| counted(contents, &mut tally()));
         Found::loaded(Path::new(""), &listed.name, Take::Authored, contents)
     };
@@ -81,7 +83,7 @@ pub fn index(context: &Context, mut url: Url, names: &[String]) -> Result<Vec<Fo
 
 /// The entry's `server.json`, and what the registry says against it.
 pub fn server(context: &Context, url: &Url) -> Result<(Found, Option<String>)> {
-    let entry: Value = json(context, url, "an MCP registry's entry")?;
+    let entry: Value = json(&connect(context, url)?, url, "an MCP registry's entry")?;
     let asked = url.path().rsplit('/').map(decoded).collect::<Vec<_>>();
     let (server, status) = (&entry["server"], &entry["_meta"]["io.modelcontextprotocol.registry/official"]["status"]);
     let [version, _, name, ..] = &asked[..] else { return Err(Error::invalid("the address names no server")) };
@@ -96,10 +98,12 @@ pub fn server(context: &Context, url: &Url) -> Result<(Found, Option<String>)> {
 }
 
 impl Listed {
-    fn fetch(&self, context: &Context, index: &Url, has_digests: bool) -> Result<Contents> {
+    fn fetch(&self, http: &Http, index: &Url, has_digests: bool) -> Result<Contents> {
         let tree = match (has_digests, self.form.as_deref(), self.url.as_ref().zip(self.digest.as_ref()), &self.files) {
             (true, Some(form @ ("archive" | "skill-md")), Some((url, digest)), _) => {
-                let bytes = download(context, index, url, Limits::default().packed_bytes)?;
+                let url =
+                    index.join(url).map_err(|cause| Error::invalid("its `url` is not an address").cause(cause))?;
+                let bytes = http.download(url, Limits::default().packed_bytes)?;
                 if !Digest::of(&bytes).to_string().eq_ignore_ascii_case(digest) {
                     return Err(Error::untrusted(format!("what was served does not have the digest {digest}")));
                 } else if form == "archive" {
@@ -109,7 +113,7 @@ impl Listed {
                     Tree::of(&self.name, &Files::from_iter([file]))
                 }
             }
-            (false, .., Some(paths)) => Tree::of(&self.name, &self.fetch_each(context, index, paths)?),
+            (false, .., Some(paths)) => Tree::of(&self.name, &self.fetch_each(http, index, paths)?),
             _ => {
                 return Err(Error::invalid(
                     "its entry needs a `url`, a `digest` and the `type` `archive` or `skill-md`",
@@ -120,13 +124,13 @@ impl Listed {
         root.ok_or_else(|| Error::invalid("there is no `SKILL.md` at its root"))?.contents()
     }
 
-    fn fetch_each(&self, context: &Context, index: &Url, paths: &[EntryPath]) -> Result<Files> {
+    fn fetch_each(&self, http: &Http, index: &Url, paths: &[EntryPath]) -> Result<Files> {
         let (limits, mut tally) = (Limits::default(), Limits::default().tally());
         let fetch = |path: &EntryPath| {
             let mut url = index.clone();
             let parts = [self.name.as_str()].into_iter().chain(path.as_str().split('/'));
             let _ = url.path_segments_mut().map(|mut segments| _ = segments.pop().extend(parts));
-            let bytes = context.http()?.download(url, limits.file_bytes)?;
+            let bytes = http.download(url, limits.file_bytes)?;
             tally.add(path.as_str(), bytes.len() as u64).map_err(Error::invalid)?;
             Ok((path.clone(), File::new(bytes)))
         };
@@ -134,27 +138,12 @@ impl Listed {
     }
 }
 
-/// An index may not name a loopback, private or other special host, unless it is on one of that kind itself.
-fn download(context: &Context, index: &Url, link: &str, limit: u64) -> Result<Vec<u8>> {
-    let url = index.join(link).map_err(|cause| Error::invalid("its `url` is not an address").cause(cause))?;
-    if url.scheme() != "https" && url.origin() != index.origin() {
-        return Err(Error::untrusted(format!("the index points to {}, which is not HTTPS", shown(&url))));
-    } else if let Some(kind) = special(&url).filter(|kind| special(index) != Some(*kind)) {
-        return Err(Error::untrusted(format!("the index points to {}, which has {kind}", shown(&url))));
-    }
-    context.http()?.download(url, limit)
+fn connect(context: &Context, site: &Url) -> Result<Http> {
+    Ok(context.http()?.fenced(site, context.resolver.clone()))
 }
 
-fn special(url: &Url) -> Option<&'static str> {
-    match url.host()? {
-        Host::Domain(name) => address::special_name(name),
-        Host::Ipv4(ip) => address::special_range(ip.into()),
-        Host::Ipv6(ip) => address::special_range(ip.into()),
-    }
-}
-
-fn json<T: DeserializeOwned>(context: &Context, url: &Url, what: &str) -> Result<T> {
-    let bytes = context.http()?.download(url.clone(), MAX_JSON_BYTES)?;
-    serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes))
+fn json<T: DeserializeOwned>(http: &Http, url: &Url, what: &str) -> Result<T> {
+    let bytes = http.download(url.clone(), MAX_JSON_BYTES)?;
+    document::foreign_json(&bytes)
         .map_err(|cause| Error::not_found(format!("{} is not {what}", shown(url))).cause(cause))
 }

@@ -50,9 +50,17 @@ pub fn read_up_to(file: fs::File, limit: u64, path: &Path) -> Result<Vec<u8>> {
         file.take(limit + 1).read_to_end(&mut bytes).at("read", path)?;
     }
     if expected.max(bytes.len() as u64) > limit {
-        return Err(Error::invalid(format!("`{}` is larger than the limit of {} KiB", path.display(), limit >> 10)));
+        return Err(Error::invalid(format!("`{}` is larger than the limit of {}", path.display(), size(limit))));
     }
     Ok(bytes)
+}
+
+/// In the largest unit that holds it exactly.
+pub fn size(bytes: u64) -> String {
+    let units = [(1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")];
+    let (unit, name) =
+        units.into_iter().find(|(unit, _)| bytes >= *unit && bytes.is_multiple_of(*unit)).unwrap_or((1, "bytes"));
+    format!("{} {name}", bytes / unit)
 }
 
 pub fn read_text(path: &Path) -> Result<Option<String>> {

@@ -34,6 +34,11 @@ pub fn parse_toml<T: DeserializeOwned>(text: &str, name: &dyn fmt::Display) -> R
     parse(text, name, Syntax::Toml)
 }
 
+/// Another program's JSON, which may start with a byte order mark.
+pub fn foreign_json<T: DeserializeOwned>(bytes: &[u8]) -> serde_json::Result<T> {
+    serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes))
+}
+
 pub fn to_json(value: &impl Serialize) -> Result<String> {
     serde_json::to_string_pretty(value).map(|json| json + "\n").map_err(Error::invalid)
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use sealpack_core::unit::mcp::{Heading, Surroundings};
+use sealpack_core::unit::mcp::{Heading, Neighbours, Surroundings};
 use sealpack_core::unit::skill;
 use sealpack_core::{Kind, UnitName};
 use serde_json::Value;
@@ -96,15 +96,14 @@ impl Project {
             }
         }
         let all = servers.iter().flat_map(|(name, copies)| copies.iter().map(move |(.., entry)| (name, entry)));
-        let mentions = mentions(all.chain(&locks.servers));
+        let neighbours = Neighbours::new(all.chain(&locks.servers));
         locks.servers.keys().for_each(|name| _ = servers.entry(name.clone()).or_default());
         let finding = |(name, copies): (String, Vec<(&PathBuf, &Vec<_>, Value)>)| {
             let locked = locks.servers.get(&name);
             let entries = copies.iter().map(|(_, agents, entry)| (entry, expand_bare(agents)));
             let entries: Vec<_> =
                 entries.chain(locked.filter(|_| copies.is_empty()).map(|entry| (entry, false))).collect();
-            let is_taken = |word: &str| mentions.get(word).is_some_and(|all| all.iter().any(|other| *other != name));
-            let offer = offer_of_entries(gate, &name, &entries, &is_taken);
+            let offer = offer_of_entries(gate, &name, &entries, &neighbours);
             Finding {
                 kind: Kind::Mcp,
                 paths: copies.iter().map(|(path, ..)| path.to_path_buf()).collect(),
@@ -205,24 +204,8 @@ fn expand_bare(agents: &[&Agent]) -> bool {
     agents.iter().all(|agent| EXPAND_BARE.contains(&agent.id.as_str()))
 }
 
-/// For each word that could name a variable, the servers whose entries have it.
-fn mentions<'a>(entries: impl Iterator<Item = (&'a String, &'a Value)>) -> BTreeMap<String, BTreeSet<String>> {
-    let mut mentions = BTreeMap::<_, BTreeSet<_>>::new();
-    for (name, entry) in entries {
-        for word in entry.to_string().split(|c: char| !c.is_ascii_alphanumeric() && c != '_') {
-            mentions.entry(word.to_owned()).or_default().insert(name.clone());
-        }
-    }
-    mentions
-}
-
 /// Each entry comes with whether its agents expand `$NAME`.
-fn offer_of_entries(
-    gate: &Gate,
-    name: &str,
-    entries: &[(&Value, bool)],
-    is_taken: &dyn Fn(&str) -> bool,
-) -> Result<Offer> {
+fn offer_of_entries(gate: &Gate, name: &str, entries: &[(&Value, bool)], neighbours: &Neighbours) -> Result<Offer> {
     // Agents' permission rules name a server's tools by this, so it must not change.
     if UnitName::slug(name).is_none_or(|slug| slug.as_str() != name) {
         return Err(Error::invalid("a unit's name is lowercase words joined by hyphens; rename it first"));
@@ -231,7 +214,7 @@ fn offer_of_entries(
         Heading { name: format!("local/{name}"), description: "Imported from an agent's settings", version: "0.0.0" };
     let all = entries
         .iter()
-        .map(|&(entry, expands_bare)| Surroundings { expands_bare, is_taken }.convert(&heading, entry))
+        .map(|&(entry, expands_bare)| Surroundings { name, neighbours, expands_bare }.convert(&heading, entry))
         .collect::<Result<Vec<_>, _>>()
         .map_err(Error::invalid)?;
     let first = all.first().filter(|first| all.iter().all(|other| other.agrees_with(first)));

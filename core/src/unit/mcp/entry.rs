@@ -31,10 +31,17 @@ const IDLE_IF_EMPTY: &str =
 
 /// What an entry means also depends on where it stands.
 pub struct Surroundings<'a> {
+    /// The name that it has among its neighbours.
+    pub name: &'a str,
+    pub neighbours: &'a Neighbours,
     /// Whether its agents take `$NAME` for a variable.
     pub expands_bare: bool,
-    /// Whether another server uses a variable of this name, and so must not be sent this one's secret.
-    pub is_taken: &'a dyn Fn(&str) -> bool,
+}
+
+/// Servers that are used together. A variable that one of them reads must not come to hold another's secret.
+pub struct Neighbours {
+    /// For each word that could name a variable, the servers whose entries have it.
+    mentions: BTreeMap<String, BTreeSet<String>>,
 }
 
 /// What a `server.json` says beside how to start the server.
@@ -61,12 +68,20 @@ struct Entry<'a> {
     /// The values that were left out, by header or variable.
     withheld: BTreeMap<String, String>,
     inputs: Inputs,
-    is_taken: &'a dyn Fn(&str) -> bool,
+    surroundings: &'a Surroundings<'a>,
 }
 
-/// For an entry that stands alone. The error says why not, and quotes no value.
-pub fn from_entry(heading: &Heading, entry: &Value) -> Result<Converted, String> {
-    Surroundings { expands_bare: false, is_taken: &|_| false }.convert(heading, entry)
+impl Neighbours {
+    /// From each server's name and entry.
+    pub fn new<'a>(entries: impl Iterator<Item = (&'a String, &'a Value)>) -> Self {
+        let mut mentions = BTreeMap::<_, BTreeSet<_>>::new();
+        for (name, entry) in entries {
+            for word in entry.to_string().split(|c: char| !c.is_ascii_alphanumeric() && c != '_') {
+                mentions.entry(word.to_owned()).or_default().insert(name.clone());
+            }
+        }
+        Self { mentions }
+    }
 }
 
 impl Surroundings<'_> {
@@ -79,9 +94,13 @@ impl Surroundings<'_> {
             referred: BTreeSet::new(),
             withheld: BTreeMap::new(),
             inputs: Inputs::new(heading.name.rsplit('/').next().unwrap_or_default()),
-            is_taken: self.is_taken,
+            surroundings: self,
         };
         convert(heading, entry)
+    }
+
+    fn is_taken(&self, variable: &str) -> bool {
+        self.neighbours.mentions.get(variable).is_some_and(|servers| servers.iter().any(|other| other != self.name))
     }
 }
 
@@ -182,7 +201,7 @@ impl Entry<'_> {
         self.withheld.insert(name.to_owned(), value.to_owned());
         let scheme = if value.starts_with("Bearer ") { "Bearer " } else { "" };
         let own = self.inputs.own(name);
-        match ((self.is_taken)(name), (self.is_taken)(&own)) {
+        match (self.surroundings.is_taken(name), self.surroundings.is_taken(&own)) {
             (_, true) => Err(format!("another server uses `{own}`, which would stand for its `{name}`")),
             (true, _) => Ok(json!({
                 "value": format!("{scheme}{{{own}}}"),

@@ -14,7 +14,7 @@ mod secret;
 mod text;
 
 pub use endpoint::from_endpoint;
-pub use entry::{Converted, Heading, Surroundings, from_entry};
+pub use entry::{Converted, Heading, Neighbours, Surroundings};
 pub use launch::{Launch, Local, Remote, Transport};
 pub use text::{Piece, Text, Variable};
 

@@ -1,9 +1,11 @@
 //! HTTP, with three guarantees: plain HTTP goes only to loopback, a token goes only to the origin that issued it, and
 //! no answer is read past the caller's limit. Redirects are followed here so that each hop meets the same rules.
 
+mod fence;
+
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -16,6 +18,8 @@ use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use url::{Host, Url};
 
+use self::fence::Fence;
+use crate::context::Resolver;
 use crate::registry::credentials::Credentials;
 use crate::stored::disk;
 use crate::{Error, Result};
@@ -34,6 +38,7 @@ pub struct Http {
     /// Apart from `secure`, because it must bypass proxies and need not pay for loading certificates.
     loopback: OnceLock<Result<Client>>,
     secure: OnceLock<Result<Client>>,
+    fence: Option<Arc<Fence>>,
 }
 
 pub struct Request {
@@ -53,7 +58,13 @@ impl Http {
             credentials: OnceLock::new(),
             loopback: OnceLock::new(),
             secure: OnceLock::new(),
+            fence: None,
         }
+    }
+
+    /// For reading from a site that is no registry of the user's, and so must not choose where else they connect.
+    pub fn fenced(&self, site: &Url, resolver: Resolver) -> Self {
+        Self { fence: Some(Arc::new(Fence::new(site, resolver))), ..Self::new(&self.config) }
     }
 
     pub fn credentials(&self) -> Result<&Credentials> {
@@ -102,6 +113,7 @@ impl Http {
     }
 
     fn send_once(&self, request: &Request, url: &Url) -> Result<Response> {
+        self.fence.iter().try_for_each(|fence| fence.admit(url))?;
         let mut builder = self.client(url)?.request(request.method.clone(), url.clone());
         let given = request.token.clone().filter(|_| url.origin() == request.url.origin());
         if let Some(token) = given.or(self.credentials()?.token_for(url)) {
@@ -122,6 +134,7 @@ impl Http {
                 .redirect(redirect::Policy::none())
                 .connect_timeout(PATIENCE / 3)
                 .timeout(PATIENCE);
+            let builder = self.fence.iter().cloned().fold(builder, |builder, fence| builder.dns_resolver(fence));
             let builder = if is_plain {
                 builder.no_proxy().tls_certs_only([])
             } else {
@@ -191,7 +204,12 @@ pub fn shown(url: &Url) -> String {
 }
 
 fn read_body(response: Response, limit: u64, url: &Url) -> Result<Vec<u8>> {
-    let mut body = Vec::with_capacity(response.content_length().unwrap_or(0).min(limit) as usize + 1);
+    let too_long = || Error::untrusted(format!("{} sent more than the {} expected", shown(url), disk::size(limit)));
+    let stated = response.content_length().unwrap_or(0);
+    if stated > limit {
+        return Err(too_long());
+    }
+    let mut body = Vec::with_capacity(stated as usize + 1);
     let (mut response, mut chunk, start) = (response.take(limit + 1), [0; 16 << 10], Instant::now());
     while let length @ 1.. = response.read(&mut chunk).map_err(|cause| unreachable(url, &cause))? {
         body.extend(&chunk[..length]);
@@ -199,10 +217,7 @@ fn read_body(response: Response, limit: u64, url: &Url) -> Result<Vec<u8>> {
             return Err(Error::unavailable(format!("{} arrives too slowly", shown(url))));
         }
     }
-    if body.len() as u64 > limit {
-        return Err(Error::untrusted(format!("{} sent more than the {limit} bytes expected", shown(url))));
-    }
-    Ok(body)
+    if body.len() as u64 > limit { Err(too_long()) } else { Ok(body) }
 }
 
 fn time_for(bytes: usize) -> Duration {
