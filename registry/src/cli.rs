@@ -9,10 +9,13 @@ use toml_edit::{DocumentMut, Value};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::config::{Settings, Storage};
-use crate::keys::Keys;
-use crate::mirror::Upstream;
-use crate::{Registry, Server, backup};
+use crate::Registry;
+use crate::config::Settings;
+use crate::operations::backup;
+use crate::operations::mirror::Upstream;
+use crate::server::Server;
+use crate::storage::Storage;
+use crate::storage::keys::Keys;
 
 /// A registry of signed skills and MCP servers
 #[derive(Parser)]

@@ -1,51 +1,38 @@
-//! The Sealpack registry: routes call operations, and operations use the database and the blob store.
+//! The Sealpack registry. Each line calls only those below it:
+//!
+//! ```text
+//! cli, server                the command line; connections, limits and metrics
+//! routes, site, protocols    the API, the pages, and other tools' views of the logs
+//! operations                 who may do what, and doing it
+//! storage                    the blob store, the database, the keys and the caches
+//! ```
 //!
 //! A log entry exists once the blob store has accepted it at its position, so replicas need no leader, and a database
 //! that lags or was restored can never make the registry sign a fork. All that a replica keeps in memory is a cache.
 
-mod access;
-mod accounts;
-mod audit;
-mod backup;
-mod blobs;
-mod cache;
-mod catalog;
-mod check;
-mod db;
+pub mod cli;
+mod config;
 mod error;
-mod keys;
-mod logs;
-mod metrics;
-mod mirror;
-mod namespaces;
-mod openid;
-mod outbound;
-mod pairing;
+mod operations;
 mod protocols;
-mod publish;
-mod rate;
-mod reads;
-mod removals;
-mod reviews;
 mod routes;
 mod server;
-mod signin;
 mod site;
-
-pub mod cli;
-pub mod config;
+mod storage;
 
 use std::sync::{Arc, OnceLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use sealpack_core::{Digest, Namespace};
-use tokio::sync::Semaphore;
 
-use crate::config::{Settings, Storage};
+use crate::config::Settings;
+use crate::operations::signin::openid;
+use crate::operations::workers::Workers;
+use crate::operations::{access, catalog, namespaces, reads};
+use crate::server::{metrics, rate};
+use crate::storage::{Storage, blobs, cache, db, keys, logs};
 
-pub use crate::server::Server;
-
-/// One replica. Each module adds its operations to this type.
+/// One replica. The modules add their methods to this type.
 struct Registry {
     settings: Settings,
     db: db::Db,
@@ -60,8 +47,7 @@ struct Registry {
     protocols: protocols::Protocols,
     writes: rate::Limiter,
     failures: rate::Limiter,
-    /// Bounds how many archives are inflated at once.
-    gates: Semaphore,
+    workers: Workers,
     metrics: metrics::Metrics,
     providers: cache::Recent<openid::Issuer, Arc<openid::Provider>>,
     client: OnceLock<error::Result<reqwest::Client>>,
@@ -75,20 +61,21 @@ impl Registry {
 
     async fn open(storage: &Storage, settings: Settings) -> anyhow::Result<Self> {
         let (db, blobs) = storage.open().await?;
+        let half_cache = settings.cache_mib << 19;
         Ok(Self {
             keys: keys::Keys::load(storage, &db).await?,
             db,
             blobs,
             callers: cache::Recent::new(10_000),
             namespaces: cache::Recent::new(10_000),
-            logs: logs::Logs::new(settings.cache_mib << 19),
-            files: reads::Cache::new(settings.cache_mib << 19),
+            logs: logs::Logs::new(half_cache),
+            files: reads::Cache::new(half_cache),
             catalog: catalog::Catalog::default(),
-            site: site::Store::new(settings.cache_mib << 19),
-            protocols: protocols::Protocols::new(settings.cache_mib << 19),
+            site: site::Store::new(half_cache),
+            protocols: protocols::Protocols::new(half_cache),
             writes: rate::Limiter::new(settings.writes_per_minute),
             failures: rate::Limiter::new(settings.failures_per_minute),
-            gates: Semaphore::new(std::thread::available_parallelism()?.get()),
+            workers: Workers::new(std::thread::available_parallelism()?.get()),
             metrics: metrics::Metrics::default(),
             providers: cache::Recent::new(64),
             client: OnceLock::new(),
@@ -114,4 +101,9 @@ fn one_line(text: &str) -> String {
 
 fn json(value: &impl serde::Serialize) -> String {
     serde_json::to_string(value).expect("the registry's types always serialise")
+}
+
+/// 256 random bits, in hex.
+fn random_text() -> error::Result<String> {
+    Ok(Digest::from(sealpack_core::key::random_bytes().map_err(error::Error::internal)?).hex())
 }

@@ -55,6 +55,11 @@ impl Log {
         self.units.keys()
     }
 
+    /// Every release, by unit and then by version.
+    pub fn all_releases(&self) -> impl Iterator<Item = &Release> {
+        self.units().flat_map(|name| self.releases(name))
+    }
+
     /// A unit's releases, from the lowest version to the highest.
     pub fn releases(&self, name: &UnitName) -> impl DoubleEndedIterator<Item = &Release> + use<'_> {
         self.units.get(name).into_iter().flat_map(|versions| versions.values()).map(|index| &self.releases[*index])
@@ -71,6 +76,11 @@ impl Log {
     /// The highest version that matches and resolves. With no requirement, a pre-release is the last resort.
     pub fn resolve(&self, name: &UnitName, requirement: Option<&VersionReq>) -> Option<&Release> {
         self.resolve_where(name, requirement, |_| true)
+    }
+
+    /// The release that stands for a unit where it is listed: the one that resolves, or else the highest.
+    pub fn listed(&self, name: &UnitName) -> Option<&Release> {
+        self.resolve(name, None).or_else(|| self.releases(name).next_back())
     }
 
     /// Like [`Self::resolve`], among the releases that `accept` takes.

@@ -133,6 +133,14 @@ impl Log {
         Ok(())
     }
 
+    /// Replays an entry as the first if there is no log yet, and otherwise as the next.
+    pub fn replay<'a>(log: &'a mut Option<Self>, bytes: &[u8]) -> Result<&'a Self, EntryError> {
+        match log {
+            Some(log) => log.append(bytes).map(|()| &*log),
+            None => Ok(log.insert(Self::start(bytes)?)),
+        }
+    }
+
     /// Whether [`Self::append`] would accept the entry.
     pub fn check(&self, bytes: &[u8]) -> Result<Entry, EntryError> {
         let entry = parse(bytes)?;

@@ -16,8 +16,8 @@ use sealpack_core::{Digest, File, Files, Kind, Unit, archive};
 use serde_json::{Value, json};
 
 use super::{Document, Latest};
-use crate::access::Access;
 use crate::error::{Error, Result};
+use crate::operations::access::Access;
 use crate::{Registry, one_line};
 
 const KINDS: &[Kind] = &[Kind::Skill, Kind::Mcp];

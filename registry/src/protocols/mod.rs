@@ -13,24 +13,24 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use quick_cache::Weighter;
-use quick_cache::sync::Cache;
 use sealpack_core::log::Release;
 use sealpack_core::{Digest, Kind, Namespace, Unit};
 
 pub use ados::revocations;
 pub use servers::Search;
 
-use crate::access::Access;
 use crate::error::{Error, Result};
-use crate::{Registry, blobs, cache, check, json};
+use crate::operations::access::Access;
+use crate::operations::publish;
+use crate::storage::{blobs, cache};
+use crate::{Registry, json};
 
 /// How many archives one request reads at a time.
 const PARALLEL: usize = 8;
 
 pub struct Protocols {
-    documents: Cache<Document, Bytes, Size>,
-    facts: Cache<Digest, Arc<Facts>, Size>,
+    documents: cache::Weighted<Document, Bytes>,
+    facts: cache::Weighted<Digest, Arc<Facts>>,
     shelves: servers::Shelves,
 }
 
@@ -57,25 +57,11 @@ struct Latest {
     facts: Arc<Facts>,
 }
 
-#[derive(Clone)]
-struct Size;
-
 impl Protocols {
     pub fn new(bytes: u64) -> Self {
-        let (documents, facts) = (cache::weighted(bytes / 2, Size), cache::weighted(bytes / 2, Size));
+        let weigh = |facts: &Arc<Facts>| facts.server.as_ref().map_or(0, |server| server.document.get().len());
+        let (documents, facts) = (cache::weighted(bytes / 2, Bytes::len), cache::weighted(bytes / 2, weigh));
         Self { documents, facts, shelves: Default::default() }
-    }
-}
-
-impl Weighter<Document, Bytes> for Size {
-    fn weight(&self, _: &Document, bytes: &Bytes) -> u64 {
-        256 + bytes.len() as u64
-    }
-}
-
-impl Weighter<Digest, Arc<Facts>> for Size {
-    fn weight(&self, _: &Digest, facts: &Arc<Facts>) -> u64 {
-        256 + facts.server.as_ref().map_or(0, |server| server.document.get().len() as u64)
     }
 }
 
@@ -125,12 +111,10 @@ impl Registry {
         let archive = self.blobs.get(&path).await?;
         let archive = archive.ok_or_else(|| Error::internal(format_args!("`{path}` is lost")))?;
         let (namespace, release) = (namespace.clone(), release.clone());
-        let _permit = self.gates.acquire().await.map_err(Error::internal)?;
-        let made = tokio::task::spawn_blocking(move || {
-            check::verify_release(&archive, &namespace, &release).map(|verified| make(verified.unit(), &archive))
-        });
-        let made = made.await.map_err(Error::internal)?;
-        made.map_err(|fault| Error::internal(format_args!("`{path}` is damaged: {fault:#}")))
+        let work = move || {
+            publish::verify_release(&archive, &namespace, &release).map(|verified| make(verified.unit(), &archive))
+        };
+        self.workers.run(work).await?.map_err(|fault| Error::internal(format_args!("`{path}` is damaged: {fault:#}")))
     }
 }
 

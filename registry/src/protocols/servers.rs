@@ -22,9 +22,10 @@ use serde_json::{Value, json};
 use tokio::sync::RwLock;
 
 use super::PARALLEL;
-use crate::access::Caller;
 use crate::error::{Error, Result};
-use crate::{Registry, db, json};
+use crate::operations::access::Caller;
+use crate::storage::db;
+use crate::{Registry, json};
 
 pub type Shelves = RwLock<HashMap<Namespace, Arc<Shelf>>>;
 

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::{Latest, shortened};
 use crate::Registry;
-use crate::access::Access;
 use crate::error::Result;
+use crate::operations::access::Access;
 
 const SCHEMA: &str = "https://schemas.agentskills.io/discovery/0.2.0/schema.json";
 

@@ -11,9 +11,9 @@ use serde::Deserialize;
 
 use super::extract::{Hex, JSON, Json, Last, Query, Who, read_body, typed};
 use super::{App, BINARY, TEXT, ZIP};
-use crate::access::Access;
 use crate::error::Result;
-use crate::namespaces::MAX_POLICY_BYTES;
+use crate::operations::access::Access;
+use crate::operations::namespaces::MAX_POLICY_BYTES;
 
 type Answer<T> = Result<Json<T>>;
 

@@ -11,10 +11,9 @@ use url::Url;
 
 use super::App;
 use super::extract::{Credentials, Json, Query, SESSION_COOKIE, Who};
-use crate::Registry;
-use crate::accounts::random_text;
 use crate::error::Result;
-use crate::openid::refused;
+use crate::operations::signin::openid::refused;
+use crate::{Registry, random_text};
 
 /// Holds the sign-in's secret, a dot, and the page to return to in base64.
 const SIGN_IN_COOKIE: &str = "sealpack_sign_in";
@@ -22,7 +21,7 @@ const SIGN_IN_COOKIE: &str = "sealpack_sign_in";
 #[derive(Deserialize, JsonSchema)]
 pub struct Next {
     /// The path of the page to return to.
-    next: Option<String>,
+    pub next: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -58,9 +57,14 @@ pub async fn callback(registry: App, headers: HeaderMap, Query(answer): Query<Ca
     let (code, state) = answer.code.zip(answer.state).ok_or_else(|| refused(answer.error.unwrap_or_default()))?;
     let token = registry.finish_browser_sign_in(secret, &state, &code).await?.token;
     let next = String::from_utf8(BASE64_URL_SAFE_NO_PAD.decode(next).unwrap_or_default()).unwrap_or_default();
-    let session = registry.open_session(&token).await?;
+    start_session(&registry, &token, &next).await
+}
+
+/// Sends the browser on to `next`, signed in.
+pub async fn start_session(registry: &Registry, token: &str, next: &str) -> Result<Response> {
+    let session = registry.open_session(token).await?;
     let cookie = (SESSION_COOKIE, session.cookie.as_str(), registry.settings.sign_in.session_hours * 3600);
-    Ok(redirect(&registry, &session.landing(&own_page(&registry, &next)), &[cookie, (SIGN_IN_COOKIE, "", 0)]))
+    Ok(redirect(registry, &session.landing(&own_page(registry, next)), &[cookie, (SIGN_IN_COOKIE, "", 0)]))
 }
 
 pub async fn logout(registry: App, headers: HeaderMap, Who(caller): Who) -> Result<Response> {
@@ -78,13 +82,13 @@ pub async fn logout(registry: App, headers: HeaderMap, Who(caller): Who) -> Resu
 }
 
 /// The front page, if `path` leads anywhere but here.
-pub fn own_page(registry: &Registry, path: &str) -> String {
+fn own_page(registry: &Registry, path: &str) -> String {
     let front = format!("{}/", registry.public_url());
     let page = Url::parse(&front).and_then(|front| front.join(path)).map(String::from);
     page.ok().filter(|page| page.starts_with(&front)).unwrap_or(front)
 }
 
-pub fn redirect(registry: &Registry, to: &str, cookies: &[(&str, &str, u32)]) -> Response {
+fn redirect(registry: &Registry, to: &str, cookies: &[(&str, &str, u32)]) -> Response {
     let secure = if registry.public_url().starts_with("https:") { "; Secure" } else { "" };
     let cookies = cookies.iter().map(|(name, value, seconds)| {
         (header::SET_COOKIE, format!("{name}={value}; Max-Age={seconds}; Path=/; HttpOnly; SameSite=Lax{secure}"))

@@ -15,13 +15,14 @@ use sealpack_core::wire::{Category, Envelope};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::access::{Access, Caller, no_namespace};
-use crate::cache::Freshness;
 use crate::error::{Error, Result};
-use crate::site::Session;
+use crate::operations::access::{Access, Caller, no_namespace};
+use crate::operations::signin::session::Session;
+use crate::storage::cache::Freshness;
 use crate::{Registry, json};
 
 pub const SESSION_COOKIE: &str = "sealpack_session";
+const SESSION_KEY: &str = "sealpack-session-key";
 pub const JSON: &str = "application/json";
 const MAX_JSON_BYTES: u64 = 64 << 10;
 
@@ -79,14 +80,10 @@ impl FromRequestParts<Arc<Registry>> for Who {
         let by_cookie = credentials.authorization.is_none() && credentials.token().is_some();
         // A browser sends its cookie with a form that another site submits.
         if by_cookie && !parts.method.is_safe() {
-            let own = registry.settings.public_url.as_ref().map(|url| url.origin().ascii_serialization());
-            if own.is_none_or(|own| parts.headers.get(header::ORIGIN).is_none_or(|origin| *origin != own)) {
-                return Err(Error::new(
-                    Category::Permission,
-                    "this request did not come from the registry's own pages",
-                ));
-            } else if parts.uri.path() != "/auth/logout" {
-                Session::require_key(credentials.token().unwrap_or_default(), &parts.headers)?;
+            require_own_page(registry, &parts.headers)?;
+            if parts.uri.path() != "/auth/logout" {
+                let key = parts.headers.get(SESSION_KEY).map(HeaderValue::as_bytes);
+                Session::require_key(credentials.token().unwrap_or_default(), key)?;
             }
         }
         match registry.authenticate(credentials.token(), freshness(parts)).await {
@@ -116,6 +113,17 @@ impl FromRequestParts<Arc<Registry>> for Access {
         };
         access.map_err(|error| bad_token.filter(|_| error.category() == Category::NotFound).unwrap_or(error))
     }
+}
+
+pub fn require_own_page(registry: &Registry, headers: &HeaderMap) -> Result<()> {
+    let own = registry.settings.public_url.as_ref().map(|url| url.origin().ascii_serialization());
+    if own.zip(headers.get(header::ORIGIN)).is_some_and(|(own, origin)| *origin == own) {
+        return Ok(());
+    }
+    Err(Error::new(Category::Permission, "this request did not come from the registry's own pages").hint(format_args!(
+        "open `{}`; if that is not its address, its operator sets `--public-url`",
+        registry.public_url()
+    )))
 }
 
 /// A write never relies on what was cached before it arrived.

@@ -11,9 +11,9 @@ use serde::Serialize;
 
 use super::extract::{Hex, JSON, Last, Query, Who, typed};
 use super::{App, Route, TEXT, ZIP, route};
-use crate::access::Access;
 use crate::error::{Error, Result};
 use crate::json;
+use crate::operations::access::Access;
 use crate::protocols::{self, Search};
 
 /// A failure as the MCP Registry API has it.

@@ -1,29 +1,20 @@
 //! Signing in with a pasted token, and the page of one's tokens.
 
 use axum::extract::Request;
-use axum::http::{HeaderMap, header};
 use axum::response::Response;
 use maud::html;
-use sealpack_core::wire::{Category, Role};
+use sealpack_core::wire::Role;
 use sealpack_ui::{self as ui, Link, Page, Shown, Tone};
-use serde::Deserialize;
 
 use super::{App, Filter, frame, time};
-use crate::Registry;
-use crate::error::{Error, Result};
-use crate::routes::auth::{own_page, redirect};
-use crate::routes::extract::{Query, SESSION_COOKIE, Who, read_body};
+use crate::error::Result;
+use crate::routes::auth::{Next, start_session};
+use crate::routes::extract::{Query, Who, read_body, require_own_page};
 
 const DAY: u32 = 24 * 60 * 60;
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Next {
-    next: String,
-}
-
 pub async fn sign_in_form(registry: App, Who(caller): Who, Query(Next { next }): Query<Next>) -> Page {
-    let has_provider = registry.settings.sign_in.oidc_issuer.is_some();
+    let (next, has_provider) = (next.unwrap_or_default(), registry.sign_in_client().is_ok());
     let main = html! {
         form.panel.narrow method="post" action="/-/sign-in" {
             .stack {
@@ -51,24 +42,11 @@ pub async fn sign_in_form(registry: App, Who(caller): Who, Query(Next { next }):
 }
 
 pub async fn sign_in(registry: App, request: Request) -> Result<Response> {
+    // Another site must not sign a visitor in as someone else.
     require_own_page(&registry, request.headers())?;
     let body = read_body(request, 4096).await?;
     let field = |name| url::form_urlencoded::parse(&body).find(|(key, _)| key == name).unwrap_or_default().1;
-    let session = registry.open_session(field("token").trim()).await?;
-    let cookie = (SESSION_COOKIE, session.cookie.as_str(), registry.settings.sign_in.session_hours * 3600);
-    Ok(redirect(&registry, &session.landing(&own_page(&registry, &field("next"))), &[cookie]))
-}
-
-/// Another site must not sign a visitor in as someone else.
-fn require_own_page(registry: &Registry, headers: &HeaderMap) -> Result<()> {
-    let own = registry.settings.public_url.as_ref().map(|url| url.origin().ascii_serialization());
-    if own.zip(headers.get(header::ORIGIN)).is_some_and(|(own, origin)| *origin == own) {
-        return Ok(());
-    }
-    Err(Error::new(Category::Permission, "this request did not come from the registry's own pages").hint(format_args!(
-        "open `{}`; if that is not its address, its operator sets `--public-url`",
-        registry.public_url()
-    )))
+    start_session(&registry, field("token").trim(), &field("next")).await
 }
 
 pub async fn tokens(registry: App, Who(caller): Who, Query(Filter { page, .. }): Query<Filter>) -> Result<Page> {

@@ -5,7 +5,6 @@
 mod account;
 mod browse;
 mod namespace;
-mod session;
 mod store;
 mod unit;
 
@@ -20,12 +19,11 @@ use maud::{Markup, html};
 use sealpack_core::wire::Category;
 use sealpack_ui::{self as ui, Link, Page, Shown};
 use serde::Deserialize;
-pub use session::Session;
-pub use store::Store;
 
+pub use self::store::Store;
 use crate::Registry;
-use crate::access::{Access, Caller};
 use crate::error::Error;
+use crate::operations::access::{Access, Caller};
 use crate::routes::{Route, route};
 
 type App = State<Arc<Registry>>;

@@ -3,27 +3,19 @@
 use maud::{Markup, html};
 use sealpack_core::log::{Entry, Event, KeyState, Log};
 use sealpack_core::wire::{Role, SearchHit};
-use sealpack_core::{Digest, FullName, PublicKey, UnitName};
+use sealpack_core::{Digest, PublicKey, UnitName};
 use sealpack_ui::{self as ui, Link, Page, Shown, Tone};
 
 use super::{App, Filter, anchor, browse, frame, time};
-use crate::access::Access;
 use crate::error::{Error, Result};
+use crate::operations::access::Access;
 use crate::routes::extract::Query;
 
 const ENTRIES_PER_PAGE: u64 = 50;
 
 pub async fn units(registry: App, access: Access, Query(Filter { q, page, .. }): Query<Filter>) -> Page {
     let (state, words, link) = (access.log.read(), q.to_lowercase(), Link::to("").join(access.name()));
-    let latest =
-        state.log.units().filter_map(|name| state.log.resolve(name, None).or(state.log.releases(name).next_back()));
-    let hits = latest.map(|release| SearchHit {
-        name: FullName { namespace: access.name().clone(), name: release.name.clone() },
-        kind: release.kind,
-        version: release.version.clone(),
-        status: state.log.status(release),
-        description: if state.log.status(release).resolves() { state.description(release) } else { "" }.to_owned(),
-    });
+    let hits = state.log.units().filter_map(|name| state.log.listed(name)).map(|release| state.hit(release));
     let has =
         |hit: &SearchHit, word| hit.name.name.as_str().contains(word) || hit.description.to_lowercase().contains(word);
     let hits: Vec<_> = hits.filter(|hit| words.split_whitespace().all(|word| has(hit, word))).collect();

@@ -3,20 +3,19 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use quick_cache::Weighter;
-use quick_cache::sync::Cache;
 use sealpack_core::scan::{self, Report};
 use sealpack_core::{Digest, Limits, Unit, archive};
-use tokio::sync::Semaphore;
 
-use crate::access::Access;
+use crate::Registry;
 use crate::error::{Error, Result};
-use crate::{Registry, cache};
+use crate::operations::access::Access;
+use crate::operations::workers::Workers;
+use crate::storage::cache;
 
 pub struct Store {
-    opened: Cache<Digest, Arc<Opened>, Size>,
+    opened: cache::Weighted<Digest, Arc<Opened>>,
     /// Anyone may ask for a page, so scans, diffs and rendering take turns, apart from those of publishing.
-    workers: Arc<Semaphore>,
+    pub workers: Workers,
 }
 
 pub struct Opened {
@@ -24,18 +23,13 @@ pub struct Opened {
     pub report: Report,
 }
 
-#[derive(Clone)]
-struct Size;
-
 impl Store {
     pub fn new(bytes: u64) -> Self {
-        Self { opened: cache::weighted(bytes, Size), workers: Arc::new(Semaphore::new(2)) }
-    }
-
-    pub async fn work<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-        // The job holds the turn, because it runs on when its request is dropped.
-        let turn = self.workers.clone().acquire_owned().await.map_err(Error::internal)?;
-        tokio::task::spawn_blocking(move || (job(), turn).0).await.map_err(Error::internal)
+        let weigh = |opened: &Arc<Opened>| {
+            let files = opened.unit.files().iter().map(|(_, file)| 512 + file.bytes().len());
+            files.sum::<usize>() + 512 * opened.report.findings.len()
+        };
+        Self { opened: cache::weighted(bytes, weigh), workers: Workers::new(2) }
     }
 
     pub async fn open(&self, bytes: Bytes, digest: Digest) -> Result<Arc<Opened>> {
@@ -47,7 +41,7 @@ impl Store {
             }
             Ok(Arc::new(Opened { report: scan::scan(unit.files()), unit }))
         };
-        self.work(open).await?
+        self.workers.run(open).await?
     }
 }
 
@@ -64,12 +58,5 @@ impl Registry {
         // The digest does not cover `SIGNATURE`, which another namespace of the same name could have replaced.
         let key = Digest::of_parts([access.row.fingerprint.as_bytes(), digest.as_bytes()]);
         self.site.opened.get_or_insert_async(&key, open).await
-    }
-}
-
-impl Weighter<Digest, Arc<Opened>> for Size {
-    fn weight(&self, _: &Digest, opened: &Arc<Opened>) -> u64 {
-        let files = opened.unit.files().iter().map(|(_, file)| 512 + file.bytes().len());
-        (files.sum::<usize>() + 512 * opened.report.findings.len()) as u64
     }
 }

@@ -14,8 +14,8 @@ use serde::Deserialize;
 use super::namespace::{release_link, tab};
 use super::store::Opened;
 use super::{App, frame, time, trust_command};
-use crate::access::Access;
 use crate::error::{Error, Result};
+use crate::operations::access::Access;
 use crate::routes::extract::{Hex, Last, Query};
 use crate::{Registry, now};
 
@@ -82,7 +82,7 @@ pub async fn released(
         });
         show(&access, &opened, &release.signer, changes, link, &reading, slots)
     };
-    registry.site.work(render).await
+    registry.site.workers.run(render).await
 }
 
 pub async fn held(
@@ -114,7 +114,7 @@ pub async fn held(
     };
     let slots = Slots { badges: ui::badge(Tone::Bad, "held"), aside, ..Slots::default() };
     let (signer, link) = (signer.map_err(Error::untrusted)?, tab(&access, "held").join(digest.hex()));
-    registry.site.work(move || show(&access, &opened, &signer, None, link, &reading, slots)).await
+    registry.site.workers.run(move || show(&access, &opened, &signer, None, link, &reading, slots)).await
 }
 
 /// Its time grows with the publisher's files, so it runs on a worker, and renders outside the log's lock.
@@ -156,7 +156,7 @@ fn find(access: &Access, name: &UnitName, version: Option<&Version>) -> Result<(
     let log = &access.log.read().log;
     let release = match version {
         Some(version) => log.release(name, version).ok_or_else(|| Error::missing("release")),
-        None => log.resolve(name, None).or(log.releases(name).next_back()).ok_or_else(|| Error::missing("unit")),
+        None => log.listed(name).ok_or_else(|| Error::missing("unit")),
     };
     release.map(|release| (release.clone(), log.status(release)))
 }
@@ -175,7 +175,7 @@ async fn compare(
         let diff = diff::units(Some(&old.unit), &new.unit);
         (release, old, diff)
     };
-    registry.site.work(compare).await
+    registry.site.workers.run(compare).await
 }
 
 /// How to install the release, or why that cannot be done.

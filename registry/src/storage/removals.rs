@@ -9,10 +9,11 @@ use sealpack_core::wire::{Role, Subject};
 use sealpack_core::{Digest, Namespace};
 use serde::{Deserialize, Serialize};
 
-use crate::blobs::Blobs;
-use crate::db::Transaction;
 use crate::error::{Error, Result};
-use crate::{audit, json};
+use crate::json;
+use crate::storage::audit;
+use crate::storage::blobs::Blobs;
+use crate::storage::db::Transaction;
 
 /// The tag carries the version of the format.
 #[derive(Serialize, Deserialize)]

@@ -2,10 +2,10 @@
 
 use anyhow::ensure;
 
-use crate::accounts::random_text;
-use crate::blobs::{self, Blobs};
-use crate::db::{self, Db};
 use crate::error::Result;
+use crate::random_text;
+use crate::storage::blobs::{self, Blobs};
+use crate::storage::db::{self, Db};
 
 const MISMATCH: &str = "this is not the blob store that the database belongs to; \
                         give every replica and command the same --database and --blobs";

@@ -1,5 +1,8 @@
 //! Connections, and what every request passes through: the write limit, the timeout, metrics, logs and the audit trail.
 
+pub mod metrics;
+pub mod rate;
+
 use std::convert::Infallible;
 use std::net::IpAddr;
 use std::path::Path;
@@ -23,10 +26,11 @@ use tokio_rustls::TlsAcceptor;
 use tower_service::Service;
 
 use crate::Registry;
-use crate::cache::Freshness;
-use crate::config::{Settings, Storage};
+use crate::config::Settings;
 use crate::error::{Error, Result};
 use crate::routes::{self, Credentials};
+use crate::storage::cache::Freshness;
+use crate::storage::{Storage, audit};
 
 /// How long a connection may take over its handshake or the next request's headers.
 const IDLE: Duration = Duration::from_secs(75);
@@ -172,7 +176,7 @@ impl App {
             Category::Pending | Category::Transient => {}
             // A read of something that is not there is no refusal, unless a namespace may be hiding behind it.
             Category::NotFound
-                if method.is_safe() && error.to_string() != crate::access::no_namespace().to_string() => {}
+                if method.is_safe() && error.to_string() != crate::operations::access::no_namespace().to_string() => {}
             _ => {
                 let caller = registry.authenticate(credentials.token(), Freshness::recent()).await.unwrap_or_default();
                 let mut actor = caller.actor();
@@ -187,8 +191,8 @@ impl App {
                 }
                 let namespace = path.strip_prefix("/v1/ns/").and_then(|rest| rest.split('/').next()?.parse().ok());
                 let request = format!("{method} {path}");
-                if let Err(error) = registry.record_refusal(&actor, namespace.as_ref(), &request, &error.failure).await
-                {
+                let recorded = audit::refusal(&registry.db, &actor, namespace.as_ref(), &request, &error.failure);
+                if let Err(error) = recorded.await {
                     tracing::error!(actor, request, %error, "cannot record a refusal");
                 }
             }

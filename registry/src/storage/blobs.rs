@@ -34,7 +34,7 @@ pub struct Blobs {
 
 impl Blobs {
     pub fn folder(path: &std::path::Path) -> anyhow::Result<Self> {
-        crate::config::create_private_folder(path)?;
+        super::private::create_folder(path)?;
         Ok(Self::over(LocalFileSystem::new_with_prefix(path)?.with_fsync(true)))
     }
 

@@ -14,9 +14,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
-use crate::cache::Freshness;
+use crate::Registry;
 use crate::error::{Error, Result};
-use crate::{Registry, outbound};
+use crate::operations::outbound;
+use crate::storage::cache::Freshness;
 
 const MAX_ANSWER_BYTES: u64 = 1 << 20;
 

@@ -6,9 +6,9 @@ use anyhow::{Context, bail, ensure};
 use sealpack_core::{PrivateKey, PublicKey};
 use secrecy::ExposeSecret;
 
-use crate::audit;
-use crate::config::{Storage, write_secret};
-use crate::db::{self, Db};
+use crate::storage::db::{self, Db};
+use crate::storage::private::write_secret;
+use crate::storage::{Storage, audit};
 
 #[derive(Clone)]
 pub struct Keys(Vec<PrivateKey>);

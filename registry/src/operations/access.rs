@@ -9,12 +9,13 @@ use std::sync::{Arc, LazyLock};
 use sealpack_core::wire::{Category, Identity, Role, Subject, TokenInfo};
 use sealpack_core::{Digest, Namespace};
 
-use crate::accounts::token_info;
-use crate::cache::Freshness;
 use crate::error::{Error, Result};
-use crate::logs::HostedLog;
-use crate::namespaces::Row;
-use crate::{Registry, db, now};
+use crate::operations::accounts::token_info;
+use crate::operations::namespaces::Row;
+use crate::storage::cache::Freshness;
+use crate::storage::db;
+use crate::storage::logs::HostedLog;
+use crate::{Registry, now};
 
 /// The row in `user_groups` of a user whom the provider put in the admins' group. No subject is spelt like this.
 pub const ADMINS: &str = "admins";

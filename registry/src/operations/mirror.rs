@@ -16,10 +16,12 @@ use sealpack_core::{Digest, Limits, Namespace};
 use tokio::io::AsyncReadExt;
 use url::Url;
 
-use crate::cache::Freshness;
-use crate::logs::Record;
-use crate::namespaces::{MAX_POLICY_BYTES, check_name};
-use crate::{Registry, audit, blobs, check, outbound};
+use crate::Registry;
+use crate::operations::namespaces::{MAX_POLICY_BYTES, check_name};
+use crate::operations::{outbound, publish};
+use crate::storage::cache::Freshness;
+use crate::storage::logs::Record;
+use crate::storage::{audit, blobs};
 
 /// `ANCHOR[,from=URL|DIR][,token-file=FILE]`.
 #[derive(Clone, Debug)]
@@ -101,16 +103,9 @@ impl Registry {
             for (position, entry) in
                 bundle.entries().zip(bundle::decode(&bytes)?).filter(|(position, _)| *position >= start)
             {
-                let invalid = || format!("entry {position} is invalid");
-                match &mut log {
-                    Some(log) => log.append(entry).with_context(invalid)?,
-                    None => {
-                        let first = log.insert(Log::start(entry).with_context(invalid)?);
-                        let anchored =
-                            (first.namespace(), first.fingerprint()) == (&upstream.name, upstream.fingerprint);
-                        ensure!(anchored, "the upstream's log is not the one that the anchor names");
-                    }
-                }
+                let log = Log::replay(&mut log, entry).with_context(|| format!("entry {position} is invalid"))?;
+                let anchored = (log.namespace(), log.fingerprint()) == (&upstream.name, upstream.fingerprint);
+                ensure!(anchored, "the upstream's log is not the one that the anchor names");
                 entries.push(String::from_utf8(entry.to_vec())?);
             }
         }
@@ -131,10 +126,10 @@ impl Registry {
         let archive = self.fetch(upstream, &format!("archives/{}", release.digest.hex()), limit).await?;
         let bytes = archive.clone();
         let verify = move || {
-            check::verify_release(&bytes, &name, &release)
+            publish::verify_release(&bytes, &name, &release)
                 .with_context(|| format!("{}@{}", release.name, release.version))
         };
-        let verified = tokio::task::spawn_blocking(verify).await??;
+        let verified = self.workers.run(verify).await??;
         self.blobs.put(&path, archive).await?;
         Ok(Record::of_release(audit::MIRROR.to_owned(), verified.unit()))
     }

@@ -1,16 +1,16 @@
 //! Publishing: the client's own gate, then the archive, then the entry. No role goes round it.
 
 use bytes::Bytes;
-use sealpack_core::log::{Event, KeyRole};
+use sealpack_core::log::{Event, KeyRole, Release};
 use sealpack_core::scan::Finding;
 use sealpack_core::wire::{Category, Proposal, Published, Role};
 use sealpack_core::{Limits, Namespace, Scanned, Signer, Unit, Verified, archive};
-use sqlx::AnyConnection;
 
-use crate::access::Access;
 use crate::error::{Error, Result};
-use crate::logs::Record;
-use crate::{Registry, blobs, now, one_line};
+use crate::operations::access::Access;
+use crate::storage::blobs;
+use crate::storage::logs::{Record, claim_prefix};
+use crate::{Registry, now, one_line};
 
 /// A signed, scanned archive that fits the log, though its findings may still stop it.
 pub struct Upload {
@@ -42,9 +42,7 @@ impl Registry {
     pub async fn examine(&self, access: &Access, archive: Bytes) -> Result<Upload> {
         let publishers: Vec<_> = access.log.read().log.keys().active(KeyRole::Publisher).cloned().collect();
         let (name, bytes) = (access.name().clone(), archive.clone());
-        let _permit = self.gates.acquire().await.map_err(Error::internal)?;
-        let gate = tokio::task::spawn_blocking(move || Ok::<_, Error>(verify(&bytes, &name, &publishers)?.scan()));
-        let scanned = gate.await.map_err(Error::internal)??;
+        let scanned = self.workers.run(move || verify(&bytes, &name, &publishers).map(Verified::scan)).await??;
 
         let (unit, size) = (scanned.unit(), archive.len() as u64);
         let signer = scanned.signer().expect("the gate demands a signature").key;
@@ -102,7 +100,7 @@ impl Record {
 }
 
 /// Reads an archive of `namespace` that one of `publishers` signed.
-pub fn verify(archive: &[u8], namespace: &Namespace, publishers: &[Signer]) -> Result<Verified> {
+fn verify(archive: &[u8], namespace: &Namespace, publishers: &[Signer]) -> Result<Verified> {
     let invalid = |fault: &dyn std::fmt::Display| Error::invalid(format_args!("the archive is refused: {fault}"));
     let files = archive::read(archive, &Limits::default()).map_err(|error| invalid(&error))?;
     let unit = Unit::read(files).map_err(|error| invalid(&error))?.listed_in(namespace);
@@ -116,9 +114,10 @@ pub fn verify(archive: &[u8], namespace: &Namespace, publishers: &[Signer]) -> R
     })
 }
 
-/// Whether `prefix` belongs to `namespace`, as it does from now on if it was free.
-pub async fn claim_prefix(connection: &mut AnyConnection, prefix: &str, namespace: &Namespace) -> Result<bool> {
-    let sql = "INSERT INTO prefixes VALUES ($1, $2)
-               ON CONFLICT (prefix) DO UPDATE SET namespace = $2 WHERE prefixes.namespace = $2";
-    Ok(sqlx::query(sql).bind(prefix).bind(namespace.as_str()).execute(connection).await?.rows_affected() == 1)
+/// Checks that `archive` is the one that the log names, as a client would.
+pub fn verify_release(archive: &[u8], namespace: &Namespace, release: &Release) -> anyhow::Result<Verified> {
+    let verified = verify(archive, namespace, std::slice::from_ref(&release.signer))?;
+    let same = verified.unit().digest() == release.digest && archive.len() as u64 == release.size;
+    anyhow::ensure!(same, "its archive is not the one that the log names");
+    Ok(verified)
 }

@@ -1,17 +1,17 @@
-//! Users, their tokens, and the members of a namespace.
+//! Users, their tokens, the members of a namespace, and the trail of what they did.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sealpack_core::key::random_bytes;
-use sealpack_core::wire::{IssuedToken, Member, NewToken, Role, Subject, TokenInfo, User, UserChange};
+use sealpack_core::wire::{AuditRow, IssuedToken, Member, NewToken, Role, Subject, TokenInfo, User, UserChange};
 use sealpack_core::{Digest, Namespace};
 
-use crate::access::{Access, Caller};
-use crate::config::{Storage, write_secret};
-use crate::db::{self, Transaction};
 use crate::error::{Error, Result};
-use crate::removals::Setting;
-use crate::{Registry, audit, json, now, one_line};
+use crate::operations::access::{Access, Caller};
+use crate::storage::db::{self, Transaction};
+use crate::storage::private::write_secret;
+use crate::storage::removals::Setting;
+use crate::storage::{Storage, audit};
+use crate::{Registry, json, now, one_line, random_text};
 
 /// Also the most that a token made from a sign-in can last.
 const DEFAULT_LIFETIME: u32 = 90 * 24 * 60 * 60;
@@ -125,7 +125,7 @@ impl Registry {
         commit_callers_token(transaction, caller, "revoke-token", &revoked).await?;
         self.callers.clear();
         // Outside the database too, so that restoring an older one cannot bring the token back.
-        self.blobs.put(&crate::blobs::revoked_token(&revoked.id), json(&now()).into()).await?;
+        self.blobs.put(&crate::storage::blobs::revoked_token(&revoked.id), json(&now()).into()).await?;
         Ok(revoked)
     }
 
@@ -158,6 +158,16 @@ impl Registry {
         audit::commit(transaction, &access.caller.actor(), Some(access.name()), "set-member", &json(&member)).await?;
         self.callers.clear();
         Ok(member)
+    }
+
+    pub async fn audit_trail(&self, caller: &Caller, after: u64) -> Result<Vec<AuditRow>> {
+        caller.require_admin()?;
+        audit::page(&self.db, None, after).await
+    }
+
+    pub async fn namespace_audit_trail(&self, access: &Access, after: u64) -> Result<Vec<AuditRow>> {
+        access.require(Role::Owner)?;
+        audit::page(&self.db, Some(access.name()), after).await
     }
 }
 
@@ -211,9 +221,4 @@ pub fn token_info(row: (String, String, String, String, String, i64)) -> Result<
         role: db::parse_optional(&role)?,
         expires: (expires != 0).then_some(expires as u64),
     })
-}
-
-/// 256 random bits, in hex.
-pub fn random_text() -> Result<String> {
-    Ok(Digest::from(random_bytes().map_err(Error::internal)?).hex())
 }

@@ -9,22 +9,22 @@ use std::ops::Range;
 use std::sync::{Arc, RwLock, RwLockReadGuard};
 
 use bytes::Bytes;
-use quick_cache::Weighter;
-use quick_cache::sync::Cache;
 use sealpack_core::log::{Entry, EntryError, Event, Log, Release};
-use sealpack_core::wire::Proposal;
-use sealpack_core::{Digest, Namespace};
+use sealpack_core::wire::{Proposal, SearchHit};
+use sealpack_core::{Digest, FullName, Namespace};
 use serde::{Deserialize, Serialize};
+use sqlx::AnyConnection;
 use tokio::sync::Mutex;
 
 use crate::error::{Error, Result};
-use crate::{Registry, audit, blobs, cache, json, now};
+use crate::storage::{audit, blobs, cache};
+use crate::{Registry, json, now};
 
 const FORMAT: u32 = 1;
 const PAGE: u64 = 4096;
 
-/// The logs that were used lately, each with the size that it was weighed at.
-pub struct Logs(Cache<Namespace, (Arc<HostedLog>, u64), Footprint>);
+/// The logs that were used lately, each with the bytes that it was weighed at.
+pub struct Logs(cache::Weighted<Namespace, (Arc<HostedLog>, usize)>);
 
 pub struct HostedLog {
     pub name: Namespace,
@@ -51,25 +51,19 @@ pub struct Record {
     pub prefix: Option<String>,
 }
 
-#[derive(Clone)]
-struct Footprint {
-    /// A log past this counts as this, because one that did not fit would be replayed for every request.
-    most: u64,
-}
-
 impl Logs {
     pub fn new(bytes: u64) -> Self {
-        Self(cache::weighted(bytes, Footprint { most: bytes / 4 }))
+        Self(cache::weighted(bytes, |(_, weight)| *weight))
+    }
+
+    /// No log counts as more than a quarter of the cache, because one that did not fit would be replayed for every request.
+    fn weighed(&self, hosted: Arc<HostedLog>) -> (Arc<HostedLog>, usize) {
+        let weight = (4096 + hosted.size() * 2048).min(self.0.capacity() / 4);
+        (hosted, weight as usize)
     }
 
     pub fn peek(&self, name: &Namespace) -> Option<Arc<HostedLog>> {
         self.0.peek(name).map(|(hosted, _)| hosted)
-    }
-}
-
-impl Weighter<Namespace, (Arc<HostedLog>, u64)> for Footprint {
-    fn weight(&self, _: &Namespace, (_, size): &(Arc<HostedLog>, u64)) -> u64 {
-        (4096 + size * 2048).min(self.most)
     }
 }
 
@@ -86,7 +80,7 @@ impl Registry {
         let load = async {
             let hosted = self.replay(name, size).await?;
             self.recover(&hosted).await?;
-            Ok::<_, Error>((Arc::new(hosted), size))
+            Ok::<_, Error>(self.logs.weighed(Arc::new(hosted)))
         };
         let (hosted, _) = self.logs.0.get_or_insert_async(name, load).await?;
         self.catch_up(&hosted, size).await?;
@@ -190,7 +184,7 @@ impl Registry {
         }
         query("UPDATE namespaces SET size = $2 + 1 WHERE name = $1 AND size <= $2").execute(&mut *transaction).await?;
         if let Some(prefix) = &record.prefix {
-            crate::publish::claim_prefix(&mut transaction, prefix, name).await?;
+            claim_prefix(&mut transaction, prefix, name).await?;
         }
         let entry: serde_json::Value = serde_json::from_str(&record.entry).map_err(|e| damaged(name, position, e))?;
         let event = entry["event"].as_object().and_then(|event| event.iter().next());
@@ -202,7 +196,7 @@ impl Registry {
 
     fn reweigh(&self, hosted: &Arc<HostedLog>) {
         if self.logs.peek(&hosted.name).is_some_and(|cached| Arc::ptr_eq(&cached, hosted)) {
-            _ = self.logs.0.replace(hosted.name.clone(), (hosted.clone(), hosted.size()), true);
+            _ = self.logs.0.replace(hosted.name.clone(), self.logs.weighed(hosted.clone()), true);
         }
     }
 }
@@ -238,8 +232,20 @@ impl State {
         self.descriptions.get(&release.digest).map_or("", |description| description)
     }
 
+    /// A release as a list shows it. The words of one that does not resolve are not passed on.
+    pub fn hit(&self, release: &Release) -> SearchHit {
+        let status = self.log.status(release);
+        SearchHit {
+            name: FullName { namespace: self.log.namespace().clone(), name: release.name.clone() },
+            kind: release.kind,
+            version: release.version.clone(),
+            status,
+            description: if status.resolves() { self.description(release) } else { "" }.to_owned(),
+        }
+    }
+
     /// A signed head of the whole log, stamped within the last minute.
-    pub fn head(&self, keys: &crate::keys::Keys) -> Result<Bytes> {
+    pub fn head(&self, keys: &crate::storage::keys::Keys) -> Result<Bytes> {
         let (mut head, now) = (self.head.lock().expect("signing does not panic"), now());
         if let Some((_, note)) = head.as_ref().filter(|(time, _)| now.abs_diff(*time) < 60) {
             return Ok(note.clone());
@@ -272,6 +278,13 @@ impl Record {
     pub fn by(actor: String) -> Self {
         Self { actor, ..Self::default() }
     }
+}
+
+/// Whether `prefix` belongs to `namespace`, as it does from now on if it was free.
+pub async fn claim_prefix(connection: &mut AnyConnection, prefix: &str, namespace: &Namespace) -> Result<bool> {
+    let sql = "INSERT INTO prefixes VALUES ($1, $2)
+               ON CONFLICT (prefix) DO UPDATE SET namespace = $2 WHERE prefixes.namespace = $2";
+    Ok(sqlx::query(sql).bind(prefix).bind(namespace.as_str()).execute(connection).await?.rows_affected() == 1)
 }
 
 fn damaged(name: &Namespace, position: u64, fault: impl std::fmt::Display) -> Error {

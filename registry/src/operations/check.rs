@@ -1,16 +1,17 @@
-//! Comparing the database, the logs and the archives; repairing the first from the others; removing orphans.
+//! Comparing the database, the logs and the archives, and repairing the first from the others.
 
-use std::collections::{BTreeSet, HashSet};
-use std::slice;
+use std::collections::BTreeSet;
 
 use anyhow::{Context, ensure};
-use sealpack_core::log::{Log, Release, Status};
-use sealpack_core::{Digest, Namespace, Verified};
+use sealpack_core::log::{Log, Status};
+use sealpack_core::{Digest, Namespace};
 
-use crate::cache::Freshness;
+use crate::Registry;
 use crate::error::Result;
-use crate::namespaces::Row;
-use crate::{Registry, audit, blobs, now, publish, removals};
+use crate::operations::namespaces::Row;
+use crate::operations::publish;
+use crate::storage::cache::Freshness;
+use crate::storage::{audit, blobs, removals};
 
 const BEHIND: &str = "the database is behind the blob store; `check --repair` catches it up";
 
@@ -52,16 +53,16 @@ impl Registry {
             let record = self.record(name, position).await?;
             let entry = record.with_context(|| format!("the blob store has lost entry {position}"))?.entry;
             ensure!(entry == copy, "the database and the blob store differ at entry {position}");
-            extend(&mut log, position, &entry)?;
+            Log::replay(&mut log, entry.as_bytes()).with_context(|| format!("entry {position} is invalid"))?;
         }
         log.filter(|log| log.fingerprint() == row.fingerprint).context("the database has the wrong fingerprint")
     }
 
     pub async fn check_files(&self, log: &Log) -> Result<Vec<String>> {
         let (name, mut faults) = (log.namespace(), Vec::new());
-        for release in releases(log).filter(|release| log.status(release) != Status::Revoked) {
+        for release in log.all_releases().filter(|release| log.status(release) != Status::Revoked) {
             let archive = self.blobs.get(&blobs::release(name, release)).await?.context("its archive is lost");
-            if let Err(fault) = archive.and_then(|archive| verify_release(&archive, name, release)) {
+            if let Err(fault) = archive.and_then(|archive| publish::verify_release(&archive, name, release)) {
                 faults.push(format!("{name}/{}@{}: {fault:#}", release.name, release.version));
             }
         }
@@ -102,7 +103,7 @@ impl Registry {
                      blob store, or delete the row from `entries`"
                 );
             }
-            extend(&mut log, position, &record.entry)?;
+            Log::replay(&mut log, record.entry.as_bytes()).with_context(|| format!("entry {position} is invalid"))?;
             records.push(record);
         }
         let same = log.is_some_and(|log| row.is_none_or(|row| row.fingerprint == log.fingerprint()));
@@ -136,35 +137,6 @@ impl Registry {
         self.whole_log(name).await.map(drop)
     }
 
-    /// Gives the number of archives removed.
-    pub async fn collect_garbage(&self, older_than: u64) -> Result<usize> {
-        let is_old =
-            |blob: &object_store::ObjectMeta| blob.last_modified.timestamp() <= now().saturating_sub(older_than) as i64;
-        let mut removed = 0;
-        for (name, _) in self.namespace_rows().await? {
-            // In the order in which an archive gains its names, so that one being released cannot slip between them.
-            let stored = self.blobs.list(&format!("archives/{name}")).await?;
-            let held =
-                sqlx::query_scalar("SELECT blob FROM held WHERE namespace = $1 AND rejected = 0").bind(name.as_str());
-            let mut named: HashSet<String> = held.fetch_all(&self.db.read).await?.into_iter().collect();
-            named.extend(
-                releases(&self.whole_log(&name).await?).map(|release| blobs::release(&name, release).to_string()),
-            );
-            for orphan in stored.iter().filter(|blob| is_old(blob) && !named.contains(blob.location.as_ref())) {
-                // A publish that is tried again writes its archive anew.
-                if self.blobs.stream(&orphan.location).await?.is_some_and(|blob| is_old(&blob.meta)) {
-                    self.blobs.delete(&orphan.location).await?;
-                    removed += 1;
-                }
-            }
-        }
-        let mut transaction = self.db.begin().await?;
-        let expired = sqlx::query("DELETE FROM tokens WHERE expires BETWEEN 1 AND $1").bind(now() as i64);
-        expired.execute(&mut *transaction).await?;
-        audit::commit(transaction, audit::OPERATOR, None, "gc", &format!("archives removed: {removed}")).await?;
-        Ok(removed)
-    }
-
     /// As far as the blob store goes, whatever the database says.
     pub async fn whole_log(&self, name: &Namespace) -> Result<Log> {
         let size = self.namespace_row(name, Freshness::current()).await?.map_or(1, |row| row.size);
@@ -172,25 +144,4 @@ impl Registry {
         self.recover(&hosted).await?;
         Ok(hosted.read().log.clone())
     }
-}
-
-fn extend(log: &mut Option<Log>, position: u64, entry: &str) -> anyhow::Result<()> {
-    let invalid = || format!("entry {position} is invalid");
-    match log {
-        Some(log) => log.append(entry.as_bytes()).with_context(invalid)?,
-        None => *log = Some(Log::start(entry.as_bytes()).with_context(invalid)?),
-    }
-    Ok(())
-}
-
-/// Checks that `archive` is the one that the log names, as a client would.
-pub fn verify_release(archive: &[u8], namespace: &Namespace, release: &Release) -> anyhow::Result<Verified> {
-    let verified = publish::verify(archive, namespace, slice::from_ref(&release.signer))?;
-    let same = verified.unit().digest() == release.digest && archive.len() as u64 == release.size;
-    ensure!(same, "its archive is not the one that the log names");
-    Ok(verified)
-}
-
-pub fn releases(log: &Log) -> impl Iterator<Item = &Release> {
-    log.units().flat_map(|name| log.releases(name))
 }

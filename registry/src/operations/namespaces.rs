@@ -5,12 +5,13 @@ use sealpack_core::log::{Entry, Event, Log};
 use sealpack_core::wire::{Appended, Category, NamespaceInfo, NewNamespace, Proposal, Role};
 use sealpack_core::{Digest, Namespace, PublicKey};
 
-use crate::access::{Access, Caller};
-use crate::cache::Freshness;
 use crate::error::{Error, Result};
-use crate::logs::Record;
-use crate::removals::Setting;
-use crate::{Registry, audit, blobs, db, json, now};
+use crate::operations::access::{Access, Caller};
+use crate::storage::cache::Freshness;
+use crate::storage::logs::Record;
+use crate::storage::removals::Setting;
+use crate::storage::{audit, blobs, db};
+use crate::{Registry, json, now};
 
 pub const MAX_POLICY_BYTES: u64 = 1 << 20;
 

@@ -11,10 +11,11 @@ use sealpack_migrations::TABLES;
 use sqlx::any::AnyRow;
 use sqlx::{AssertSqlSafe, Row};
 
-use crate::blobs::{self, Blobs};
-use crate::config::{Storage, write_secret};
-use crate::db::{self, Db, Transaction};
-use crate::{Registry, audit, now, pairing, removals};
+use crate::storage::blobs::{self, Blobs};
+use crate::storage::db::{self, Db, Transaction};
+use crate::storage::private::write_secret;
+use crate::storage::{Storage, audit, pairing, removals};
+use crate::{Registry, now};
 
 const PARALLEL: usize = 16;
 const SQLITE_FILES: [&str; 3] = ["registry.db", "registry.db-wal", "registry.db-shm"];

@@ -3,17 +3,14 @@
 //! Browsers send a cookie to every port of a host, so the cookie only reads. A change also needs the session's key,
 //! which the page keeps in its origin's own storage. The cookie is the key's hash, and only the cookie's hash is stored.
 
-use axum::http::HeaderMap;
 use sealpack_core::Digest;
 
-use crate::access::unauthorized;
-use crate::accounts::random_text;
-use crate::cache::Freshness;
 use crate::error::Result;
-use crate::{Registry, now};
+use crate::operations::access::unauthorized;
+use crate::storage::cache::Freshness;
+use crate::{Registry, now, random_text};
 
 const PREFIX: &str = "session_";
-const KEY_HEADER: &str = "sealpack-session-key";
 
 pub struct Session {
     pub cookie: String,
@@ -26,8 +23,8 @@ impl Session {
         secret.starts_with(PREFIX)
     }
 
-    pub fn require_key(cookie: &str, headers: &HeaderMap) -> Result<()> {
-        if headers.get(KEY_HEADER).is_some_and(|key| cookie_of(key.as_bytes()) == cookie) {
+    pub fn require_key(cookie: &str, key: Option<&[u8]>) -> Result<()> {
+        if key.is_some_and(|key| cookie_of(key) == cookie) {
             return Ok(());
         }
         Err(unauthorized("a session's cookie can only read").hint("sign out, and sign in again"))
@@ -40,7 +37,7 @@ impl Session {
 }
 
 impl Registry {
-    pub(crate) async fn open_session(&self, token: &str) -> Result<Session> {
+    pub async fn open_session(&self, token: &str) -> Result<Session> {
         if Session::is_cookie(token) {
             return Err(unauthorized("that is a session's cookie, not a token"));
         }
@@ -56,7 +53,7 @@ impl Registry {
         Ok(Session { cookie, key })
     }
 
-    pub(crate) async fn close_session(&self, cookie: &str) -> Result<()> {
+    pub async fn close_session(&self, cookie: &str) -> Result<()> {
         let mut transaction = self.db.begin().await?;
         sqlx::query("DELETE FROM sessions WHERE hash = $1").bind(hash(cookie)).execute(&mut *transaction).await?;
         transaction.commit().await?;

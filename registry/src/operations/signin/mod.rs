@@ -2,6 +2,9 @@
 //!
 //! Each ends in an ordinary registry token. Nothing is stored before that, so any replica can take any step.
 
+pub mod openid;
+pub mod session;
+
 use std::collections::BTreeSet;
 use std::str::FromStr;
 
@@ -14,10 +17,10 @@ use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
-use crate::access::{ADMINS, no_namespace};
-use crate::accounts::{commit_token, insert_token};
+use self::openid::{Issuer, refused};
 use crate::error::{Error, Result};
-use crate::openid::{self, Issuer, refused};
+use crate::operations::access::{ADMINS, no_namespace};
+use crate::operations::accounts::{commit_token, insert_token};
 use crate::{Registry, now, one_line};
 
 const CI_LIFETIME: u32 = 15 * 60;

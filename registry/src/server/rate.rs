@@ -1,9 +1,10 @@
 //! Rate limits, counted by the minute on each replica.
 
-use quick_cache::sync::Cache;
-use sealpack_core::wire::Category;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
+
+use quick_cache::sync::Cache;
+use sealpack_core::wire::Category;
 
 use crate::error::{Error, Result};
 use crate::now;

@@ -1,8 +1,9 @@
-//! A cache whose reader says how recent the answer must be.
+//! Two kinds of cache: one whose reader says how recent the answer must be, and one that is bounded in bytes.
 
 use std::hash::Hash;
 use std::time::{Duration, Instant};
 
+use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
 use crate::error::Result;
@@ -18,6 +19,11 @@ pub struct Freshness {
 }
 
 pub struct Recent<K, V>(Cache<K, (Instant, V)>);
+
+pub type Weighted<K, V> = Cache<K, V, Scale<V>>;
+
+#[derive(Clone)]
+pub struct Scale<V>(fn(&V) -> usize);
 
 impl Freshness {
     pub fn within(lag: Duration) -> Self {
@@ -70,9 +76,16 @@ async fn load_timed<V>(load: impl Future<Output = Result<V>>) -> Result<(Instant
     Ok((Instant::now(), load.await?))
 }
 
-/// A cache bounded by the sum of its values' weights. With one shard, a single value may take half of it.
-pub fn weighted<K: Eq + Hash, V: Clone, W: quick_cache::Weighter<K, V> + Clone>(bytes: u64, by: W) -> Cache<K, V, W> {
+/// With one shard, a single value may take half of `bytes`.
+pub fn weighted<K: Eq + Hash, V: Clone>(bytes: u64, weigh: fn(&V) -> usize) -> Weighted<K, V> {
     let mut options = quick_cache::OptionsBuilder::new();
     let options = options.shards(1).estimated_items_capacity(4096).weight_capacity(bytes).build();
-    Cache::with_options(options.expect("the capacities are set"), by, Default::default(), Default::default())
+    Cache::with_options(options.expect("the capacities are set"), Scale(weigh), Default::default(), Default::default())
+}
+
+impl<K, V> Weighter<K, V> for Scale<V> {
+    fn weight(&self, _: &K, value: &V) -> u64 {
+        // For the key and the cache's own entry.
+        256 + self.0(value) as u64
+    }
 }

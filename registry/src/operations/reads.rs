@@ -2,19 +2,19 @@
 
 use axum::body::Body;
 use bytes::Bytes;
-use quick_cache::Weighter;
 use sealpack_core::log::Status;
 use sealpack_core::log::bundle::{self, Bundle};
 use sealpack_core::wire::{Envelope, ReleaseInfo, UnitInfo};
-use sealpack_core::{Digest, FullName, UnitName};
+use sealpack_core::{Digest, UnitName};
 
-use crate::access::Access;
-use crate::cache::{self, Freshness};
 use crate::error::{Error, Result};
-use crate::{Registry, blobs, json};
+use crate::operations::access::Access;
+use crate::storage::blobs;
+use crate::storage::cache::{self, Freshness};
+use crate::{Registry, json};
 
 /// Keyed by the namespace's fingerprint. What a key names never changes.
-pub struct Cache(quick_cache::sync::Cache<(Digest, File), Bytes, Length>);
+pub struct Cache(cache::Weighted<(Digest, File), Bytes>);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum File {
@@ -23,18 +23,9 @@ enum File {
     Unit { name: UnitName, log_size: u64 },
 }
 
-#[derive(Clone)]
-struct Length;
-
 impl Cache {
     pub fn new(bytes: u64) -> Self {
-        Self(cache::weighted(bytes, Length))
-    }
-}
-
-impl Weighter<(Digest, File), Bytes> for Length {
-    fn weight(&self, _: &(Digest, File), bytes: &Bytes) -> u64 {
-        256 + bytes.len() as u64
+        Self(cache::weighted(bytes, Bytes::len))
     }
 }
 
@@ -117,7 +108,7 @@ impl Registry {
     /// Reads the database again, and the blob store too if the log is still short of `size`. Gives a mirror's head.
     async fn refresh(&self, access: &Access, size: u64) -> Result<Option<Bytes>> {
         let row = self.namespace_row(access.name(), Freshness::current()).await?;
-        let row = row.ok_or_else(crate::access::no_namespace)?;
+        let row = row.ok_or_else(crate::operations::access::no_namespace)?;
         self.catch_up(&access.log, row.size).await?;
         if access.log.size() < size {
             self.recover(&access.log).await?;
@@ -126,11 +117,10 @@ impl Registry {
     }
 }
 
-pub fn unit(access: &Access, name: &UnitName) -> Result<UnitInfo> {
+fn unit(access: &Access, name: &UnitName) -> Result<UnitInfo> {
     let state = access.log.read();
     let log = &state.log;
-    let resolved = log.resolve(name, None);
-    let latest = resolved.or_else(|| log.releases(name).next_back()).ok_or_else(|| Error::missing("unit"))?;
+    let listed = state.hit(log.listed(name).ok_or_else(|| Error::missing("unit"))?);
     let releases = log.releases(name).rev().map(|release| ReleaseInfo {
         version: release.version.clone(),
         digest: release.digest,
@@ -139,10 +129,5 @@ pub fn unit(access: &Access, name: &UnitName) -> Result<UnitInfo> {
         time: release.time,
         status: log.status(release),
     });
-    Ok(UnitInfo {
-        name: FullName { namespace: access.name().clone(), name: name.clone() },
-        kind: latest.kind,
-        description: resolved.map_or("", |release| state.description(release)).to_owned(),
-        releases: releases.collect(),
-    })
+    Ok(UnitInfo { name: listed.name, kind: listed.kind, description: listed.description, releases: releases.collect() })
 }

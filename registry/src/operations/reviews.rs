@@ -7,10 +7,11 @@ use sealpack_core::log::{Endorsement, Log, Status};
 use sealpack_core::wire::{Category, ReviewQueue, Role, Unreviewed, WaiverRequest};
 use sealpack_core::{Digest, FullName, PublicKey};
 
-use crate::access::Access;
 use crate::error::{Error, Result};
-use crate::publish::Upload;
-use crate::{Registry, audit, blobs, json, now, one_line};
+use crate::operations::access::Access;
+use crate::operations::publish::Upload;
+use crate::storage::{audit, blobs};
+use crate::{Registry, json, now, one_line};
 
 impl Registry {
     /// Publishers see it too, to learn what they wait for.
@@ -28,8 +29,8 @@ impl Registry {
         let mut waivers = rows.iter().map(still_blocked).collect::<Result<Vec<_>>>()?;
         waivers.retain(|request| log.release(&request.name.name, &request.version).is_none());
         waivers.sort_by_key(|request| (request.time, request.digest));
-        let releases = crate::check::releases(log);
-        let releases = releases.filter(|release| log.status(release) == Status::Unreviewed).map(|release| Unreviewed {
+        let waiting = log.all_releases().filter(|release| log.status(release) == Status::Unreviewed);
+        let releases = waiting.map(|release| Unreviewed {
             name: FullName { namespace: access.name().clone(), name: release.name.clone() },
             version: release.version.clone(),
             digest: release.digest,
