@@ -64,6 +64,11 @@ impl<'a> Call<'a> {
         Self { tool, args, command: command.collect::<Vec<_>>().join(" "), paths }
     }
 
+    /// The words of its shell command that could be paths. What the shell computes is not seen.
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        self.command.split(|c: char| c.is_whitespace() || "\"'`;&|<>()=".contains(c)).filter(|word| !word.is_empty())
+    }
+
     /// Where a search by name starts: its pattern up to the first wildcard, in each of its folders.
     pub fn glob_roots(&self) -> Option<Vec<String>> {
         let pattern = self.args["pattern"].as_str().or(self.args["glob_pattern"].as_str());

@@ -14,7 +14,6 @@ mod ground;
 pub mod hook;
 mod lease;
 pub mod mcp;
-mod redact;
 #[cfg_attr(target_os = "linux", path = "sandbox/mod.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "sandbox/absent.rs")]
 pub mod sandbox;
@@ -151,4 +150,10 @@ pub fn find_program(name: &str) -> Result<PathBuf> {
     found.ok_or_else(|| {
         Error::unavailable(format!("there is no program `{name}`")).hint("install it, or add its folder to PATH")
     })
+}
+
+/// Where a variable is not set, agents pass on nothing, an empty value or the reference itself.
+fn value_of(name: &str) -> Option<String> {
+    let unset = [String::new(), format!("${{{name}}}"), format!("${{env:{name}}}")];
+    std::env::var(name).ok().filter(|value| !unset.contains(value))
 }

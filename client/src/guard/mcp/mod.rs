@@ -10,8 +10,8 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex};
+use std::thread;
 use std::time::Duration;
-use std::{env, thread};
 
 use sealpack_core::unit::mcp::{Launch, Local, Piece, Text, Variable};
 
@@ -20,6 +20,7 @@ use self::remote::Remote;
 use super::sandbox::Sandbox;
 use super::{
     Held, Lease, MAX_MESSAGE_BYTES, check_length, detach, exit_code, find_program, kill_group, locked, spawn_group,
+    value_of,
 };
 use crate::stored::manifest::Source;
 use crate::{Error, Result};
@@ -115,10 +116,7 @@ fn start(proxy: &Arc<Proxy>, local: &Local, ends: Sender<End>) -> Result<(Box<dy
             child.map_err(|cause| Error::unavailable(format!("cannot start `{}`", local.command)).cause(cause))?,
         )
     };
-    let child = match &mut process {
-        Process::Confined(sandbox) => sandbox.child(),
-        Process::Free(child) => child,
-    };
+    let child = process.child();
     let (stdin, stdout) = (child.stdin.take(), child.stdout.take().expect("it was piped"));
     detach(proxy, move |proxy| {
         let read = each_line(BufReader::new(stdout), |line| {
@@ -131,12 +129,16 @@ fn start(proxy: &Arc<Proxy>, local: &Local, ends: Sender<End>) -> Result<(Box<dy
 }
 
 impl Process {
-    /// A server that has closed its output is given a moment to exit by itself.
-    fn stop(mut self, is_leaving: bool) -> Result<u8> {
-        let child = match &mut self {
+    fn child(&mut self) -> &mut Child {
+        match self {
             Self::Confined(sandbox) => sandbox.child(),
             Self::Free(child) => child,
-        };
+        }
+    }
+
+    /// A server that has closed its output is given a moment to exit by itself.
+    fn stop(mut self, is_leaving: bool) -> Result<u8> {
+        let child = self.child();
         let mut moments = (0..if is_leaving { 1000 } else { 0 }).inspect(|_| thread::sleep(Duration::from_millis(1)));
         let status = moments.find_map(|_| child.try_wait().ok()?);
         if status.is_none() {
@@ -178,10 +180,4 @@ fn fill(text: &Text, escape: impl Fn(&str) -> String) -> String {
         Piece::Variable(variable) => escape(&value_of(&variable.name).unwrap_or_default()),
     });
     pieces.collect()
-}
-
-/// Where a variable is not set, agents pass on nothing, an empty value or the reference itself.
-pub(super) fn value_of(name: &str) -> Option<String> {
-    let unset = [String::new(), format!("${{{name}}}"), format!("${{env:{name}}}")];
-    env::var(name).ok().filter(|value| !unset.contains(value))
 }

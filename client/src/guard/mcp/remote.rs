@@ -20,8 +20,8 @@ use serde_json::Value;
 use url::{Host, Url};
 
 use super::proxy::{INTERNAL_ERROR, Proxy, failure};
-use super::{End, Upstream, each_line, fill, value_of};
-use crate::guard::{Lease, check_length, detach, lease, locked, read_message};
+use super::{End, Upstream, each_line, fill};
+use crate::guard::{Lease, check_length, detach, lease, locked, read_message, value_of};
 use crate::{Error, Result, gate};
 
 const MAX_REDIRECTS: usize = 5;

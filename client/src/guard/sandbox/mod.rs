@@ -30,8 +30,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 pub use self::inside::confine;
 use self::mounts::Mounts;
-use super::mcp::value_of;
-use super::{Lease, detach, exit_code, find_program, lease};
+use super::{Lease, detach, exit_code, find_program, lease, value_of};
 use crate::error::IoContext;
 use crate::{Error, Result};
 

@@ -1,8 +1,6 @@
-//! Lifecycle events, and the handlers that the user has trusted with them.
-//!
-//! Handlers are listed in the user's folder alone. They run in the order of their ids, and each run leaves a receipt.
+//! One handler: what may become one, and how it is run.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -10,41 +8,18 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{env, fmt, fs, io, thread};
 
-use jiff::Timestamp;
-use sealpack_core::UnitName;
 use sealpack_core::boundary::Boundary;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::call::{self, Call};
-use super::redact::{MASK, hides_a_command, redact};
-use super::{kill_group, spawn_group};
+use super::{Event, HandlerGrant, Status};
 use crate::error::IoContext;
-use crate::stored::audit::{self, Row};
-use crate::stored::disk::{self, Keep};
-use crate::stored::document::{self, Format};
-use crate::stored::manifest::words;
+use crate::guard::call::{self, Call};
+use crate::guard::{find_program, kill_group, spawn_group};
+use crate::stored::disk;
 use crate::{Context, Error, Result};
 
 const MAX_ANSWER_BYTES: u64 = 64 << 10;
-
-words!(Event { BeforeModel, BeforeTool, AfterTool, RunFinished });
-
-words!(HandlerGrant {
-    /// It may deny `before-tool`, and does so whenever it fails.
-    Deny,
-    /// It sees secrets, and inherits the user's variables.
-    Credentials,
-});
-
-words!(Status { Succeeded, Failed, TimedOut });
-
-#[derive(Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Handlers {
-    version: Format,
-    pub handlers: BTreeMap<UnitName, Handler>,
-}
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -66,109 +41,15 @@ pub enum Action {
     Policy(Box<Boundary>),
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct Receipt {
-    version: Format,
-    pub time: Timestamp,
-    pub handler: UnitName,
-    pub event: Event,
-    pub status: Status,
-    pub duration_ms: u64,
-    pub error: Option<String>,
-    pub denied: bool,
-}
-
 /// A handler's reason for denying, if it gave one; or how it went wrong.
 type Outcome = Result<Option<String>, (Status, String)>;
-
-impl Handlers {
-    pub fn load(context: &Context) -> Result<Self> {
-        Ok(document::read_json(&context.config.join("handlers.json"))?.unwrap_or_default())
-    }
-
-    /// Trusts a handler or, with `None`, stops trusting it.
-    pub fn set(context: &Context, id: &UnitName, handler: Option<Handler>) -> Result<()> {
-        let _lock = disk::lock(context, &context.config.join("handlers.lock"))?;
-        let (mut all, action) = (Self::load(context)?, if handler.is_some() { "trust" } else { "distrust" });
-        match handler {
-            Some(handler) => drop(all.handlers.insert(id.clone(), handler)),
-            None if all.handlers.remove(id).is_some() => {}
-            None => {
-                return Err(Error::not_found(format!("there is no handler `{id}`")).hint("see `sealpack handler list`"));
-            }
-        }
-        audit::append(&context.config, &[Row::new(context, action, format!("the handler {id}"))])?;
-        disk::replace(&context.config.join("handlers.json"), document::to_json(&all)?, Keep::Secret)
-    }
-
-    pub fn receipts(context: &Context) -> Result<Vec<Receipt>> {
-        let text = disk::read_text(&context.config.join("receipts.jsonl"))?.unwrap_or_default();
-        Ok(text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect())
-    }
-}
-
-/// Gives an event to its handlers. Only `before-tool` can fail, with the first denial; the other handlers still run.
-///
-/// `secrets` gives the values to redact. If it cannot, results are withheld.
-pub fn emit(
-    context: &Context,
-    event: Event,
-    secrets: impl Fn() -> Option<Vec<String>>,
-    payload: impl FnOnce() -> Value,
-) -> Result<(), String> {
-    let mut handlers = match Handlers::load(context) {
-        Err(error) if event == Event::BeforeTool => return Err(error.to_string()),
-        loaded => loaded.unwrap_or_default().handlers,
-    };
-    handlers.retain(|_, handler| handler.events.contains(&event));
-    if handlers.is_empty() {
-        return Ok(());
-    }
-    let (time, payload) = (context.now(), payload());
-    let (mut redacted, mut denial) = (None, None);
-    for (id, handler) in handlers {
-        let start = Instant::now();
-        let is_trusted =
-            handler.grants.contains(&HandlerGrant::Credentials) || matches!(handler.action, Action::Policy(_));
-        let shown =
-            if is_trusted { &payload } else { &*redacted.get_or_insert_with(|| without_secrets(&payload, secrets())) };
-        let may_deny = event == Event::BeforeTool && handler.grants.contains(&HandlerGrant::Deny);
-        let command = |payload: &Value| Call::new("", &payload["arguments"]).command;
-        let outcome = if may_deny && hides_a_command(&command(&payload), &command(shown)) {
-            Err(failed("redaction would hide part of the command from it; pass the secret in a variable or a file"))
-        } else {
-            handler.run(context, &json!({"type": event, "occurredAt": time, "payload": shown}))
-        };
-        let (status, error, reason) = match outcome {
-            Ok(reason) => {
-                (Status::Succeeded, None, reason.map(|reason| format!("the handler `{id}` denies it: {reason}")))
-            }
-            Err((status, error)) => (status, Some(error.clone()), Some(format!("the handler `{id}` failed: {error}"))),
-        };
-        let reason = reason.filter(|_| may_deny);
-        let (duration_ms, denied) = (start.elapsed().as_millis() as u64, reason.is_some());
-        let receipt = Receipt { version: Format, time, handler: id, event, status, duration_ms, error, denied };
-        // A lost receipt is an observer's failure, and changes nothing.
-        let _ = append(&context.config.join("receipts.jsonl"), &json!(receipt));
-        denial = denial.or(reason);
-    }
-    denial.map_or(Ok(()), Err)
-}
-
-fn without_secrets(payload: &Value, secrets: Option<Vec<String>>) -> Value {
-    let mut payload = redact(payload, secrets.as_deref().unwrap_or_default());
-    if let (None, Some(result)) = (secrets, payload.get_mut("result")) {
-        *result = MASK.into();
-    }
-    payload
-}
 
 impl Action {
     /// Fixes the program and each file among its arguments by its full path, none of which may lie in a project.
     pub fn command(context: &Context, mut words: Vec<String>) -> Result<Self> {
         for (index, word) in words.iter_mut().enumerate() {
             let path = match index {
-                0 => super::find_program(word)?,
+                0 => find_program(word)?,
                 _ if Path::new(word).is_file() => std::path::absolute(&word).at("open", Path::new(word))?,
                 _ => continue,
             };
@@ -215,7 +96,7 @@ impl fmt::Display for Action {
 }
 
 impl Handler {
-    fn run(&self, context: &Context, event: &Value) -> Outcome {
+    pub(super) fn run(&self, context: &Context, event: &Value) -> Outcome {
         match &self.action {
             Action::Command(words) => self.spawn(context, words, format!("{event}\n")),
             Action::Trace(path) => append(path, event).map(|()| None).map_err(failed),
@@ -279,12 +160,12 @@ impl Handler {
     }
 }
 
-fn failed(cause: impl ToString) -> (Status, String) {
+pub fn failed(cause: impl ToString) -> (Status, String) {
     (Status::Failed, cause.to_string())
 }
 
 /// One write, so that lines from several processes do not mix.
-fn append(path: &Path, line: &Value) -> io::Result<()> {
+pub fn append(path: &Path, line: &Value) -> io::Result<()> {
     open(path)?.write_all(format!("{line}\n").as_bytes())
 }
 
