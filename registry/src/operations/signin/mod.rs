@@ -166,8 +166,9 @@ impl Registry {
         if nonce.is_some_and(|nonce| claims["nonce"] != nonce) {
             return Err(refused("the token was made for another sign-in"));
         }
-        let wanted = [&settings.oidc_user_claim, &settings.oidc_groups_claim, "email_verified"];
-        let lacks = wanted.iter().any(|name| claims[name].is_null());
+        let proof = (settings.oidc_user_claim == "email").then_some("email_verified");
+        let mut wanted = [settings.oidc_user_claim.as_str(), &settings.oidc_groups_claim].into_iter().chain(proof);
+        let lacks = wanted.any(|name| claims[name].is_null());
         if let Some(endpoint) = provider.userinfo_endpoint.clone().filter(|_| lacks) {
             let mut info: Value = openid::ask(self.outbound()?.get(endpoint).bearer_auth(granted.access_token)).await?;
             if info["sub"] != claims["sub"] {
