@@ -16,6 +16,7 @@ mod hub;
 mod import;
 mod install;
 mod lifecycle;
+mod limits;
 mod manual;
 mod mcp;
 mod openid;

@@ -161,6 +161,9 @@ impl Approve {
         let (project, mut decision) = (shell.project(self.scope.scope)?, self.decision.decision());
         if shell.terminal.can_ask() && !decision.approve {
             let shown = project.awaiting(&self.units)?;
+            if shown.is_empty() {
+                return Ok(nothing_waits());
+            }
             let Some(answer) = show_and_ask(shell, &Vec::from_iter(&shown), &decision) else { return Err(declined()) };
             decision = answer;
             if self.digests.is_empty() {
@@ -168,10 +171,7 @@ impl Approve {
             }
         }
         let admission = project.approve(&self.units, &self.digests, &decision)?;
-        if admission.units.is_empty() {
-            return Ok(Reply::new(&admission, Text::of(GOOD, "Nothing", "is waiting for approval")));
-        }
-        Ok(reply(&admission))
+        Ok(if admission.units.is_empty() { nothing_waits() } else { reply(&admission) })
     }
 }
 
@@ -207,6 +207,10 @@ fn site_advice(spec: &Spec) -> Option<String> {
         .map(|url| crate::http::shown(&url))
         .filter(|url| !url.contains("mcp") && !url.ends_with("sse"))?;
     Some(format!("a bare address is taken for an MCP server; for the skills that a site lists, install `site:{url}`"))
+}
+
+fn nothing_waits() -> Reply {
+    Reply::new(&Admission::default(), Text::of(GOOD, "Nothing", "is waiting for approval"))
 }
 
 fn preview(admission: &Admission, done: &str) -> Reply {
@@ -262,8 +266,7 @@ pub fn ask(shell: &Shell, units: &[&Review], given: &Decision) -> Option<Decisio
             }
         }
     });
-    let mut questions =
-        grant_questions.chain((!units.is_empty()).then(|| format!("Approve {}?", count(units.len(), "unit"))));
+    let mut questions = grant_questions.chain([format!("Approve {}?", count(units.len(), "unit"))]);
     questions.all(|question| shell.terminal.confirm(&question)).then(|| Decision {
         approve: true,
         grants: &grants | &given.grants,

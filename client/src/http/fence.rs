@@ -2,10 +2,11 @@
 //!
 //! The user chose the site, so its own origin may be anywhere. Any other must use HTTPS and have only public addresses
 //! or, if the site is itself on a private network, addresses of the same kind. Each name is looked up once, and
-//! connections go to the addresses that were checked.
+//! connections go to the addresses that were checked. All that a site sends counts against one limit.
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
@@ -14,17 +15,30 @@ use url::{Host, Url};
 
 use super::shown;
 use crate::context::Resolver;
+use crate::stored::disk;
 use crate::{Error, Result};
+
+/// What one site may send in all.
+pub const MAX_SITE_BYTES: u64 = 256 << 20;
 
 pub struct Fence {
     site: Url,
     resolver: Resolver,
     known: Mutex<BTreeMap<String, Result<Vec<IpAddr>, String>>>,
+    received: AtomicU64,
 }
 
 impl Fence {
     pub fn new(site: &Url, resolver: Resolver) -> Self {
-        Self { site: site.clone(), resolver, known: Mutex::default() }
+        Self { site: site.clone(), resolver, known: Mutex::default(), received: AtomicU64::new(0) }
+    }
+
+    pub fn receive(&self, bytes: usize) -> Result<()> {
+        if self.received.fetch_add(bytes as u64, Ordering::Relaxed) + bytes as u64 > MAX_SITE_BYTES {
+            let limit = disk::size(MAX_SITE_BYTES);
+            return Err(Error::invalid(format!("the site's files add up to more than the limit of {limit}")));
+        }
+        Ok(())
     }
 
     pub fn admit(&self, url: &Url) -> Result<()> {

@@ -19,6 +19,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use url::{Host, Url};
 
 use self::fence::Fence;
+pub use self::fence::MAX_SITE_BYTES;
 use crate::context::Resolver;
 use crate::registry::credentials::Credentials;
 use crate::stored::disk;
@@ -67,6 +68,11 @@ impl Http {
         Self { fence: Some(Arc::new(Fence::new(site, resolver))), ..Self::new(&self.config) }
     }
 
+    /// Fails once a site has sent all that it may.
+    pub fn check_room(&self) -> Result<()> {
+        self.fence.iter().try_for_each(|fence| fence.receive(0))
+    }
+
     pub fn credentials(&self) -> Result<&Credentials> {
         self.credentials.get_or_init(|| Credentials::load(&self.config)).as_ref().map_err(Error::clone)
     }
@@ -93,7 +99,7 @@ impl Http {
             let response = self.send_once(request, &url)?;
             let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
             match (response.status(), header(LOCATION).and_then(|location| url.join(location).ok())) {
-                (status, _) if status.is_success() => return read_body(response, limit, &url),
+                (status, _) if status.is_success() => return read_body(response, limit, &url, self.fence.as_deref()),
                 (status, Some(next))
                     if status.is_redirection() && request.method == Method::GET && redirects < MAX_REDIRECTS =>
                 {
@@ -203,7 +209,7 @@ pub fn shown(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path())
 }
 
-fn read_body(response: Response, limit: u64, url: &Url) -> Result<Vec<u8>> {
+fn read_body(response: Response, limit: u64, url: &Url, fence: Option<&Fence>) -> Result<Vec<u8>> {
     let too_long = || Error::untrusted(format!("{} sent more than the {} expected", shown(url), disk::size(limit)));
     let stated = response.content_length().unwrap_or(0);
     if stated > limit {
@@ -212,6 +218,7 @@ fn read_body(response: Response, limit: u64, url: &Url) -> Result<Vec<u8>> {
     let mut body = Vec::with_capacity(stated as usize + 1);
     let (mut response, mut chunk, start) = (response.take(limit + 1), [0; 16 << 10], Instant::now());
     while let length @ 1.. = response.read(&mut chunk).map_err(|cause| unreachable(url, &cause))? {
+        fence.map_or(Ok(()), |fence| fence.receive(length))?;
         body.extend(&chunk[..length]);
         if start.elapsed() > time_for(body.len()) {
             return Err(Error::unavailable(format!("{} arrives too slowly", shown(url))));
@@ -226,7 +233,7 @@ fn time_for(bytes: usize) -> Duration {
 
 fn refusal(response: Response, url: &Url) -> Error {
     let status = response.status();
-    let envelope = read_body(response, 1 << 20, url).ok().and_then(|body| serde_json::from_slice(&body).ok());
+    let envelope = read_body(response, 1 << 20, url, None).ok().and_then(|body| serde_json::from_slice(&body).ok());
     let error =
         envelope.and_then(|envelope: Envelope<IgnoredAny>| envelope.error).map(Error::from).unwrap_or_else(|| {
             let category = match status {

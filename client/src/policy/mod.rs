@@ -14,6 +14,7 @@ use sealpack_core::{Digest, Kind, Namespace, PublicKey, Scanned};
 use serde::Deserialize;
 
 use crate::registry::view::View;
+use crate::stored::disk;
 use crate::stored::document::{self, Age, Format};
 use crate::stored::manifest::{Source, words};
 use crate::stored::trust::{Level, TrustedAnchor};
@@ -23,7 +24,7 @@ use pattern::{HostPattern, NamespacePattern, UnitPattern};
 pub const FILE: &str = "policy.toml";
 
 /// The largest policy that a namespace may serve.
-pub const MAX_SERVED_BYTES: u64 = 1 << 20;
+pub const MAX_SERVED_BYTES: u64 = disk::MAX_SMALL_BYTES;
 
 #[derive(Debug, Default)]
 pub struct Policy {

@@ -129,7 +129,8 @@ impl Project {
         let stage_manifest = || Staged::new(&self.manifest_path(), document::to_json(&manifest)?, Keep::Durable);
         let next = (manifest != state.manifest).then(stage_manifest).transpose()?;
         Error::gather(self.context.each("Vendoring", &vendor, |files| {
-            self.vendor().put(files.digest(), &archive::write_quickly(files).map_err(Error::invalid)?, Keep::Durable)
+            let cannot = |cause| Error::invalid("cannot keep a unit in `.sealpack/vendor`").cause(cause);
+            self.vendor().put(files.digest(), &archive::write_quickly(files).map_err(cannot)?, Keep::Durable)
         }))?;
         audit::append(&self.folder, &rows)?;
 

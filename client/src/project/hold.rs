@@ -128,7 +128,7 @@ fn overlay(folder: &Path, id: &UnitId) -> Result<Option<Boundary>> {
     if path.with_extension("yml").exists() {
         return Err(invalid("there is one that ends in `.yml`".to_owned()).hint("rename it"));
     }
-    disk::read(&path)?.map(|bytes| Boundary::parse(&bytes).map_err(invalid)).transpose()
+    disk::read_within(&path, disk::MAX_SMALL_BYTES)?.map(|bytes| Boundary::parse(&bytes).map_err(invalid)).transpose()
 }
 
 fn overlay_path(folder: &Path, id: &UnitId) -> PathBuf {

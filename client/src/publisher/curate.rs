@@ -21,8 +21,6 @@ use crate::{Context, Error, Result};
 /// Stands in a generated `server.json` whose plugin states no version.
 pub const NO_VERSION: &str = "0.0.0";
 
-const MAX_JSON_BYTES: u64 = 1 << 20;
-
 #[derive(Default)]
 pub struct Curated {
     /// Each with where it was fetched from, if it was.
@@ -157,7 +155,7 @@ impl<'a> Whole<'a> {
 
     /// The error is the reason to leave the file out.
     fn read(&self, path: &str) -> Result<Vec<u8>, String> {
-        let (on_disk, is_small) = (self.label.join(path), |bytes: u64| bytes <= MAX_JSON_BYTES);
+        let (on_disk, is_small) = (self.label.join(path), |bytes: u64| bytes <= disk::MAX_SMALL_BYTES);
         let bytes = match self.tree {
             Some(tree) => tree.file(path).map(File::bytes).filter(|bytes| is_small(bytes.len() as u64)).map(Vec::from),
             None if on_disk.symlink_metadata().is_ok_and(|it| it.is_file() && is_small(it.len())) => {
@@ -165,7 +163,7 @@ impl<'a> Whole<'a> {
             }
             None => None,
         };
-        bytes.ok_or_else(|| format!("it is not a plain file of at most {}", disk::size(MAX_JSON_BYTES)))
+        bytes.ok_or_else(|| format!("it is not a plain file of at most {}", disk::size(disk::MAX_SMALL_BYTES)))
     }
 
     /// Names each remaining file by its outermost folder that holds no unit.

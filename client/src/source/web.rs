@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
+use sealpack_core::files::{LimitError, Tally};
 use sealpack_core::unit::skill;
 use sealpack_core::wire::Category;
 use sealpack_core::{Digest, EntryPath, File, Files, Limits};
@@ -13,17 +14,19 @@ use url::Url;
 
 use super::address::decoded;
 use crate::error::did_you_mean;
-use crate::http::{Http, shown};
+use crate::http::{Http, MAX_SITE_BYTES, shown};
 use crate::source::folder::{Contents, Found, Take};
 use crate::source::tree::{REPOSITORY_LIMITS, Tree, counted};
 use crate::stored::document;
 use crate::{Context, Error, Result};
 
 const SCHEMA: &str = "https://schemas.agentskills.io/discovery/0.2.0/schema.json";
-const MAX_JSON_BYTES: u64 = 16 << 20;
+const MAX_INDEX_BYTES: u64 = 16 << 20;
+/// Room for the largest `server.json`.
+const MAX_ENTRY_BYTES: u64 = 2 << 20;
 const MAX_SKILLS: usize = 10_000;
 /// What the skills that are taken from one site may add up to.
-const SITE_LIMITS: Limits = Limits { total_bytes: 256 << 20, ..REPOSITORY_LIMITS };
+const SITE_LIMITS: Limits = Limits { total_bytes: MAX_SITE_BYTES, ..REPOSITORY_LIMITS };
 
 #[derive(Deserialize)]
 struct Index {
@@ -43,6 +46,11 @@ struct Listed {
     files: Option<Vec<EntryPath>>,
 }
 
+enum Download {
+    Archive(Vec<u8>),
+    Files(Files),
+}
+
 pub fn archive(context: &Context, url: Url, name: &str) -> Result<Tree> {
     Tree::unpack(name, &connect(context, &url)?.download(url, Limits::default().packed_bytes)?)
 }
@@ -50,10 +58,11 @@ pub fn archive(context: &Context, url: Url, name: &str) -> Result<Tree> {
 /// The skills that have one of `names`; an empty name stands for all.
 pub fn index(context: &Context, mut url: Url, names: &[String]) -> Result<Vec<Found>> {
     let http = connect(context, &url)?;
-    let index: Index = match json(&http, &url, "an index of skills") {
+    let index: Index = match json(&http, &url, MAX_INDEX_BYTES, "an index of skills") {
         Err(error) if error.category == Category::NotFound && url.path().contains("/agent-skills/") => {
             url.set_path(&url.path().replace("/.well-known/agent-skills/", "/.well-known/skills/"));
-            json(&http, &url, "an index of skills").map_err(|_| error.hint("the site lists no skills there"))?
+            json(&http, &url, MAX_INDEX_BYTES, "an index of skills")
+                .map_err(|_| error.hint("the site lists no skills there"))?
         }
         index => index?,
     };
@@ -71,19 +80,23 @@ pub fn index(context: &Context, mut url: Url, names: &[String]) -> Result<Vec<Fo
     }
     let tally = Mutex::new(SITE_LIMITS.tally());
     let tally = || tally.lock().unwrap_or_else(PoisonError::into_inner);
-    let check_room = || tally().add("", 0).map_err(|cause| Error::invalid(cause).hint("take some with `--only NAME`"));
-    let found = |listed: &&Listed| {
-        let contents = check_room().and_then(|()| listed.fetch(&http, &url, index.schema.is_some()));
-        let contents = contents.and_then(|contents| counted(contents, &mut tally()));
-        Found::loaded(Path::new(""), &listed.name, Take::Authored, contents)
+    let check_room = |tally: &mut Tally| http.check_room().and(tally.add("", 0).map_err(Error::invalid));
+    let read = |listed: &Listed| {
+        check_room(&mut tally())?;
+        let download = listed.download(&http, &url, index.schema.is_some())?;
+        // One at a time, or every download under way could inflate before any was counted.
+        let mut tally = tally();
+        check_room(&mut tally)?;
+        counted(download.unpack(&listed.name)?, &mut tally)
     };
+    let found = |listed: &&Listed| Found::loaded(Path::new(""), &listed.name, Take::Authored, read(listed));
     let found = context.each("Downloading", &asked, found);
-    check_room().map(|()| found)
+    check_room(&mut tally()).map(|()| found).map_err(|error| error.hint("take some with `--only NAME`"))
 }
 
 /// The entry's `server.json`, and what the registry says against it.
 pub fn server(context: &Context, url: &Url) -> Result<(Found, Option<String>)> {
-    let entry: Value = json(&connect(context, url)?, url, "an MCP registry's entry")?;
+    let entry: Value = json(&connect(context, url)?, url, MAX_ENTRY_BYTES, "an MCP registry's entry")?;
     let asked = url.path().rsplit('/').map(decoded).collect::<Vec<_>>();
     let (server, status) = (&entry["server"], &entry["_meta"]["io.modelcontextprotocol.registry/official"]["status"]);
     let [version, _, name, ..] = &asked[..] else { return Err(Error::invalid("the address names no server")) };
@@ -98,34 +111,31 @@ pub fn server(context: &Context, url: &Url) -> Result<(Found, Option<String>)> {
 }
 
 impl Listed {
-    fn fetch(&self, http: &Http, index: &Url, has_digests: bool) -> Result<Contents> {
-        let tree = match (has_digests, self.form.as_deref(), self.url.as_ref().zip(self.digest.as_ref()), &self.files) {
+    fn download(&self, http: &Http, index: &Url, has_digests: bool) -> Result<Download> {
+        match (has_digests, self.form.as_deref(), self.url.as_ref().zip(self.digest.as_ref()), &self.files) {
             (true, Some(form @ ("archive" | "skill-md")), Some((url, digest)), _) => {
                 let url =
                     index.join(url).map_err(|cause| Error::invalid("its `url` is not an address").cause(cause))?;
                 let bytes = http.download(url, Limits::default().packed_bytes)?;
                 if !Digest::of(&bytes).to_string().eq_ignore_ascii_case(digest) {
-                    return Err(Error::untrusted(format!("what was served does not have the digest {digest}")));
+                    Err(Error::untrusted(format!("what was served does not have the digest {digest}")))
                 } else if form == "archive" {
-                    Tree { name: self.name.clone(), ..Tree::unpack("", &bytes)? }
+                    Ok(Download::Archive(bytes))
                 } else {
                     let file = (skill::FILE.parse().map_err(Error::invalid)?, File::new(bytes));
-                    Tree::of(&self.name, &Files::from_iter([file]))
+                    Ok(Download::Files(Files::from_iter([file])))
                 }
             }
-            (false, .., Some(paths)) => Tree::of(&self.name, &self.fetch_each(http, index, paths)?),
-            _ => {
-                return Err(Error::invalid(
-                    "its entry needs a `url`, a `digest` and the `type` `archive` or `skill-md`",
-                ));
-            }
-        };
-        let root = tree.find(Path::new(""), "", Take::Authored).into_iter().find(|found| found.within.is_empty());
-        root.ok_or_else(|| Error::invalid("there is no `SKILL.md` at its root"))?.contents()
+            (false, .., Some(paths)) => self.download_each(http, index, paths).map(Download::Files),
+            _ => Err(Error::invalid("its entry needs a `url`, a `digest` and the `type` `archive` or `skill-md`")),
+        }
     }
 
-    fn fetch_each(&self, http: &Http, index: &Url, paths: &[EntryPath]) -> Result<Files> {
+    fn download_each(&self, http: &Http, index: &Url, paths: &[EntryPath]) -> Result<Files> {
         let (limits, mut tally) = (Limits::default(), Limits::default().tally());
+        if paths.len() > limits.files {
+            return Err(Error::invalid(LimitError::Count(limits.files)));
+        }
         let fetch = |path: &EntryPath| {
             let mut url = index.clone();
             let parts = [self.name.as_str()].into_iter().chain(path.as_str().split('/'));
@@ -138,12 +148,23 @@ impl Listed {
     }
 }
 
+impl Download {
+    fn unpack(self, name: &str) -> Result<Contents> {
+        let tree = match self {
+            Self::Archive(bytes) => Tree { name: name.to_owned(), ..Tree::unpack("", &bytes)? },
+            Self::Files(files) => Tree::of(name, &files),
+        };
+        let root = tree.find(Path::new(""), "", Take::Authored).into_iter().find(|found| found.within.is_empty());
+        root.ok_or_else(|| Error::invalid("there is no `SKILL.md` at its root"))?.contents()
+    }
+}
+
 fn connect(context: &Context, site: &Url) -> Result<Http> {
     Ok(context.http()?.fenced(site, context.resolver.clone()))
 }
 
-fn json<T: DeserializeOwned>(http: &Http, url: &Url, what: &str) -> Result<T> {
-    let bytes = http.download(url.clone(), MAX_JSON_BYTES)?;
+fn json<T: DeserializeOwned>(http: &Http, url: &Url, limit: u64, what: &str) -> Result<T> {
+    let bytes = http.download(url.clone(), limit)?;
     document::foreign_json(&bytes)
         .map_err(|cause| Error::not_found(format!("{} is not {what}", shown(url))).cause(cause))
 }

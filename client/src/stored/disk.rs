@@ -14,8 +14,14 @@ use crate::{Context, Error, Result};
 /// Starts the name of whatever is being written, so that [`sweep`] can find what a killed process left.
 const TEMPORARY: &str = ".sealpack-tmp-";
 
-/// No file that Sealpack reads whole comes near this; it stops a link to an endless device.
+/// Room for the longest log. Like the next, it stops a link to an endless device.
 const MAX_READ_BYTES: u64 = 512 << 20;
+
+/// Room for a manifest of 50,000 units, and for any agent's settings.
+const MAX_TEXT_BYTES: u64 = 64 << 20;
+
+/// For what people write by hand, such as a policy or a trust list.
+pub const MAX_SMALL_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Keep {
@@ -35,9 +41,13 @@ pub struct Staged {
 
 /// `None` if there is no such file.
 pub fn read(path: &Path) -> Result<Option<Vec<u8>>> {
+    read_within(path, MAX_READ_BYTES)
+}
+
+pub fn read_within(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
     match fs::File::open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        file => read_up_to(file.at("read", path)?, MAX_READ_BYTES, path).map(Some),
+        file => read_up_to(file.at("read", path)?, limit, path).map(Some),
     }
 }
 
@@ -64,12 +74,18 @@ pub fn size(bytes: u64) -> String {
 }
 
 pub fn read_text(path: &Path) -> Result<Option<String>> {
-    let not_text = |_| Error::invalid(format!("`{}` is not UTF-8", path.display())).hint("save it as UTF-8");
-    read(path)?.map(String::from_utf8).transpose().map_err(not_text)
+    read_text_within(path, MAX_TEXT_BYTES)
 }
 
+pub fn read_text_within(path: &Path, limit: u64) -> Result<Option<String>> {
+    let not_text = |_| Error::invalid(format!("`{}` is not UTF-8", path.display())).hint("save it as UTF-8");
+    read_within(path, limit)?.map(String::from_utf8).transpose().map_err(not_text)
+}
+
+/// A key, a certificate or a policy that the user named.
 pub fn require_text(path: &Path) -> Result<String> {
-    read_text(path)?.ok_or_else(|| Error::not_found(format!("there is no file `{}`", path.display())))
+    read_text_within(path, MAX_SMALL_BYTES)?
+        .ok_or_else(|| Error::not_found(format!("there is no file `{}`", path.display())))
 }
 
 /// The entries of a folder, sorted. A missing folder has none.

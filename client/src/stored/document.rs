@@ -27,7 +27,7 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
 }
 
 pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    disk::read_text(path)?.map(|text| parse_toml(&text, &path.display())).transpose()
+    disk::read_text_within(path, disk::MAX_SMALL_BYTES)?.map(|text| parse_toml(&text, &path.display())).transpose()
 }
 
 pub fn parse_toml<T: DeserializeOwned>(text: &str, name: &dyn fmt::Display) -> Result<T> {

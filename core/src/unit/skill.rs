@@ -53,7 +53,8 @@ pub(super) fn describe(bytes: &[u8]) -> Result<About, SkillError> {
     let extra: Vec<_> =
         frontmatter.fields.keys().map(String::as_str).filter(|key| !STANDARD_KEYS.contains(key)).collect();
     if !extra.is_empty() {
-        warnings.push(format!("some agents ignore or reject keys outside the specification: {}", extra.join(", ")));
+        let keys = extra.join(", ");
+        warnings.push(format!("some agents ignore or reject keys outside the specification: {keys:.500}"));
     }
     Ok(About { name, version, description, warnings, ..About::default() })
 }
