@@ -180,3 +180,18 @@ fn what_was_taken_back_returns_neither_by_approval_nor_by_a_routine_publish() {
     world.publisher.run("publish pdf --namespace acme").ok().says("Unchanged").says("this release is yanked");
     world.publisher.run("publish pdf --namespace acme --version 1.1.1").ok().says("Published");
 }
+
+#[test]
+fn settings_that_cannot_take_a_hook_keep_a_skill_out_and_no_revoked_one_in() {
+    let world = World::with_pdf();
+    crate::guard::install_skill(&world, "lint", "{}");
+    std::fs::remove_dir_all(world.path(".claude/skills/lint")).unwrap();
+    world.write(".claude/settings.json", "{\"hooks\": ");
+    world.publisher.run("revoke acme/pdf@1.0.0").ok();
+
+    world.run("sync").fails(2, "settings.json").says("Revoked");
+    assert!(!world.has(".claude/skills") && !world.has(".agents/skills/pdf"));
+    world.write(".claude/settings.json", "{}");
+    world.run("sync").ok();
+    assert!(world.has(".claude/skills/lint") && world.read(".claude/settings.json").contains("sealpack hook"));
+}

@@ -11,7 +11,9 @@ use toml_edit::{Document, Item};
 
 use super::dialect::Dialect;
 use super::place::Location;
-use super::{Agent, AgentError, Config, Hook, Syntax, line_at};
+use super::{Agent, Config, Hook, Syntax};
+use crate::stored::document::line_at;
+use crate::{Error, Result};
 
 const VERSION: i64 = 1;
 
@@ -70,11 +72,10 @@ impl Library {
         library
     }
 
-    pub fn add(&mut self, path: &Path, text: &str) -> Result<(), AgentError> {
-        let invalid = |span: Option<Range<usize>>, fault: &str| AgentError::Invalid {
-            path: path.to_owned(),
-            line: line_at(text, span.map_or(0, |span| span.start)),
-            fault: fault.to_owned(),
+    pub fn add(&mut self, path: &Path, text: &str) -> Result<()> {
+        let invalid = |span: Option<Range<usize>>, fault: &str| {
+            let line = line_at(text, span.map_or(0, |span| span.start));
+            Error::invalid(format!("`{}`, line {line}: {fault}", path.display()))
         };
         let document = Document::parse(text).map_err(|error| invalid(error.span(), error.message()))?;
         if let Some(version) = document.get("version").filter(|version| version.as_integer() != Some(VERSION)) {

@@ -13,7 +13,6 @@ mod survey;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fs, io};
 
 use sealpack_core::unit::mcp::{Launch, Variable};
 use sealpack_core::{Kind, UnitName};
@@ -28,6 +27,8 @@ use self::place::Location;
 pub use self::place::{Home, Place};
 pub use self::survey::{Found, survey};
 use crate::error::did_you_mean;
+use crate::stored::disk;
+use crate::{Error, Result};
 
 /// Every known agent, in the order of their ids.
 #[derive(Clone, Debug)]
@@ -41,16 +42,6 @@ pub struct Agent {
     dialect: Option<Arc<Dialect>>,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum AgentError {
-    #[error("there is no agent {id:?}; {advice}")]
-    Unknown { id: String, advice: String },
-    #[error("cannot read `{}`: {cause}", .path.display())]
-    Read { path: PathBuf, cause: io::Error },
-    #[error("`{}`, line {line}: {fault}", .path.display())]
-    Invalid { path: PathBuf, line: usize, fault: String },
-}
-
 /// Why an agent cannot host a server, in one sentence.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -58,26 +49,25 @@ pub struct Unsupported(String);
 
 impl Agents {
     /// The built-in agents, and those of the `*.toml` files in `dirs`. A later row replaces an earlier one of its id.
-    pub fn load(dirs: &[PathBuf]) -> Result<Self, AgentError> {
+    pub fn load(dirs: &[PathBuf]) -> Result<Self> {
         let mut library = Library::builtin();
         for dir in dirs {
-            for path in data_files(dir).map_err(|cause| AgentError::Read { path: dir.clone(), cause })? {
-                let text = fs::read_to_string(&path).map_err(|cause| AgentError::Read { path: path.clone(), cause })?;
-                library.add(&path, &text)?;
+            for path in disk::list(dir)?.into_iter().filter(|path| is_data_file(path)) {
+                library.add(&path, &disk::require_text(&path)?)?;
             }
         }
         Ok(Self(library.into_agents()))
     }
 
     /// Finds an agent by its id or an alias.
-    pub fn get(&self, id: &str) -> Result<&Agent, AgentError> {
+    pub fn get(&self, id: &str) -> Result<&Agent> {
         let wanted = id.trim().to_lowercase().replace([' ', '_'], "-");
         let by_alias = || self.iter().find(|agent| agent.row.aliases.contains(&wanted));
         self.iter().find(|agent| agent.id == wanted).or_else(by_alias).ok_or_else(|| {
             let names = self.iter().flat_map(|agent| agent.row.aliases.iter().chain([&agent.id]));
             let usual = "use an id such as `claude`, `codex`, `copilot`, `cursor`, `gemini` or `opencode`";
             let advice = did_you_mean(&wanted, names.map(String::as_str)).unwrap_or(usual.to_owned());
-            AgentError::Unknown { id: id.to_owned(), advice }
+            Error::invalid(format!("there is no agent {id:?}; {advice}"))
         })
     }
 
@@ -167,19 +157,7 @@ fn locate<'a>(locations: &'a [Location], place: Place<'a>) -> impl Iterator<Item
     locations.iter().filter_map(move |location| location.path(place))
 }
 
-fn data_files(dir: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut paths = match fs::read_dir(dir) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-        entries => entries?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?,
-    };
-    // Editors and macOS leave hidden files with the same ending.
-    let is_hidden = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-    paths.retain(|path| path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml")) && !is_hidden(path));
-    paths.sort();
-    Ok(paths)
-}
-
-/// The line, counted from 1, that holds the byte at `offset`.
-fn line_at(text: &str, offset: usize) -> usize {
-    1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
+/// Editors and macOS leave hidden files with the same ending.
+fn is_data_file(path: &Path) -> bool {
+    path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml")) && !disk::file_name(path).starts_with('.')
 }

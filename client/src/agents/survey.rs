@@ -1,14 +1,15 @@
 //! Lists the hooks, rules and commands that agents will load. Sealpack never installs or changes these.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
+use walkdir::{DirEntry, WalkDir};
 
 use super::{Agent, Place, config, locate};
+use crate::stored::disk;
 
-/// How deep to look in a folder. The limit also ends a loop of links.
+/// How deep to look in a folder.
 const DEPTH: usize = 4;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -30,20 +31,17 @@ pub fn survey(agents: &[&Agent], place: Place<'_>) -> Vec<Found> {
     }
     let mut found = BTreeSet::new();
     for (kind, root) in roots {
-        for path in files(&root, DEPTH) {
+        for path in files(&root) {
             found.extend(names(kind, &root, &path).into_iter().map(|name| Found { kind, name, path: path.clone() }));
         }
     }
     found.into_iter().collect()
 }
 
-fn files(path: &Path, depth: usize) -> Vec<PathBuf> {
-    if path.is_file() {
-        return vec![path.to_owned()];
-    }
-    let entries = fs::read_dir(path).into_iter().filter(|_| depth > 0).flatten().flatten();
-    let shown = entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
-    shown.flat_map(|entry| files(&entry.path(), depth - 1)).collect()
+fn files(root: &Path) -> impl Iterator<Item = PathBuf> {
+    let is_shown = |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
+    let walk = WalkDir::new(root).follow_links(true).max_depth(DEPTH).into_iter().filter_entry(is_shown);
+    walk.flatten().filter(|entry| entry.file_type().is_file()).map(DirEntry::into_path)
 }
 
 fn names(kind: &str, root: &Path, path: &Path) -> Vec<String> {
@@ -59,7 +57,7 @@ fn names(kind: &str, root: &Path, path: &Path) -> Vec<String> {
 
 /// The keys of a settings file's `hooks` that have something to run.
 fn events(path: &Path) -> Option<Vec<String>> {
-    let settings = config::parse_json(&fs::read_to_string(path).ok()?)?;
+    let settings = config::parse_json(&disk::read_text(path).ok()??)?;
     let hooks = settings["hooks"].as_object().into_iter().flatten();
     let is_users = |hook: &serde_json::Value| hook.is_object() && !hook.to_string().contains(super::hook::COMMAND);
     let live = hooks.filter(|(_, hooks)| hooks.as_array().is_some_and(|hooks| hooks.iter().any(is_users)));

@@ -10,7 +10,7 @@ use crate::Result;
 use crate::publisher::keyring::Keyring;
 use crate::stored::document::Age;
 use crate::stored::manifest::Scope;
-use crate::stored::trust::{Level, TrustedAnchor, TrustedSigner};
+use crate::stored::trust::{Level, TrustedAnchor, TrustedSigner, describe};
 
 #[derive(Subcommand)]
 pub enum Trust {
@@ -73,11 +73,7 @@ impl Add {
         let Self { what, first_party, max_age, mirror, list } = self;
         let project = shell.nearest(list.scope)?;
         let done = |what: &dyn std::fmt::Display| {
-            Text::of(
-                GOOD,
-                "Trusting",
-                format!("{what}{} in the {} scope", if first_party { " as first-party" } else { "" }, project.scope),
-            )
+            Text::of(GOOD, "Trusting", format!("{} in the {} scope", describe(what, first_party), project.scope))
         };
         if !what.contains("://") && !what.contains('#') && mirror.is_none() && max_age.is_none() {
             let Signer { id, key } = Keyring::of(&shell.context).public(&what)?;

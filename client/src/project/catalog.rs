@@ -8,7 +8,6 @@ use super::Project;
 use crate::registry::Registry;
 use crate::registry::search;
 use crate::registry::view::View;
-use crate::source::builtin;
 use crate::stored::manifest::Source;
 use crate::stored::trust::TrustedAnchor;
 use crate::{Context, Result};
@@ -34,13 +33,14 @@ pub struct Available {
 impl Project {
     /// The built-in units and those of every anchored namespace. A registry that does not answer is a note.
     pub fn catalog(&self, query: &str, kind: Option<Kind>, source: Option<Source>) -> Result<Catalog> {
-        let (trust, mut offline, mut found) = (self.trust_list()?, self.context.clone(), Catalog::default());
+        let (trust, mut found) = (self.trust_list()?, Catalog::default());
         let wants = |this| source.is_none_or(|only| only == this);
-        offline.offline = true;
-        let (own, units) = (search::search(&offline, &trust, None, query)?.units, builtin::all()?);
-        found.units.extend(own.into_iter().filter(|_| wants(Source::Builtin)).filter_map(|hit| {
-            let digest = units.iter().find(|unit| unit.name().name == hit.unit.name.name)?.digest();
-            Some(Available { unit: hit.unit, digest, source: Source::Builtin, first_party: true })
+        let builtin = search::builtin(query)?.into_iter().filter(|_| wants(Source::Builtin));
+        found.units.extend(builtin.map(|(unit, digest)| Available {
+            unit,
+            digest,
+            source: Source::Builtin,
+            first_party: true,
         }));
 
         let anchors: Vec<_> = trust.anchors.values().filter(|_| wants(Source::Registry)).collect();

@@ -12,7 +12,7 @@ use sealpack_core::{Digest, Files, archive};
 use super::Project;
 use crate::agents::Home;
 use crate::error::IoContext;
-use crate::render::{Drift, Hooked, Hooks, Ledger, Plan, Settings, Staging};
+use crate::render::{Drift, Hooked, Hooks, Ledger, Plan, Renderer, Settings, Staging};
 use crate::stored::audit::{self, Row};
 use crate::stored::disk::{self, Keep, Staged};
 use crate::stored::document;
@@ -48,9 +48,11 @@ pub(super) struct Commit {
     pub vendor: Vec<Files>,
 }
 
-pub(super) struct Committed {
-    pub notes: Vec<String>,
-    /// The hooks that were mended, or why all were left as they are.
+/// What a commit makes of the agents' settings.
+pub(super) struct Edits {
+    settings: Settings,
+    notes: Vec<String>,
+    /// The hooks that it mends, or why it must leave them all as they are.
     pub hooks: Result<Vec<Drift>>,
 }
 
@@ -100,17 +102,20 @@ impl Project {
 
     /// Returns what the user should be told.
     pub(super) fn commit(&self, state: &State, commit: Commit) -> Result<Vec<String>> {
-        let Committed { mut notes, hooks } = self.carry_out(state, commit)?;
-        notes.extend(hooks.err().map(|error| format!("the hooks were left as they are: {error}")));
-        Ok(notes)
+        let edits = self.settings_for(&commit)?;
+        let left = edits.hooks.as_ref().err().map(|error| format!("the hooks were left as they are: {error}"));
+        Ok(self.carry_out(state, commit, edits)?.into_iter().chain(left).collect())
     }
 
-    pub(super) fn carry_out(&self, state: &State, commit: Commit) -> Result<Committed> {
-        let Commit { manifest, mut ledger, plans, rows, vendor } = commit;
+    pub(super) fn carry_out(&self, state: &State, commit: Commit, edits: Edits) -> Result<Vec<String>> {
+        let (Commit { manifest, mut ledger, plans, rows, vendor }, Edits { settings, notes, hooks }) = (commit, edits);
         Error::gather(plans.iter().map(Plan::check_conflicts))?;
+        // A settings file that cannot take its hook stops an addition, but never a removal.
+        if plans.iter().any(Plan::adds) {
+            hooks?;
+        }
         [self.folder.clone(), self.folder.join("vendor")].iter().try_for_each(|folder| disk::sweep(folder))?;
 
-        let (settings, mut committed) = self.settings(&manifest, &ledger, &plans)?;
         ledger.undo.clone_from(&settings.undo);
         let staging = Staging::prepare(self, &plans, settings)?;
         let mut intended = state.ledger.clone();
@@ -137,27 +142,25 @@ impl Project {
         [first, next].into_iter().flatten().try_for_each(Staged::commit)?;
         let aside = staging.commit()?;
         last.into_iter().try_for_each(Staged::commit)?;
-        self.retire_archives(&state.manifest, &manifest)?;
-        let notes: BTreeSet<_> = plans.into_iter().flat_map(|plan| plan.notes).collect();
-        committed.notes.splice(..0, notes.into_iter().chain(aside));
-        Ok(committed)
+        let (before, after) = (vendored(&state.manifest), vendored(&manifest));
+        before.difference(&after).try_for_each(|digest| self.retire_archive(*digest))?;
+        let planned: BTreeSet<_> = plans.into_iter().flat_map(|plan| plan.notes).collect();
+        Ok(planned.into_iter().chain(aside).chain(notes).collect())
     }
 
-    /// A settings file that cannot take its hook stops an addition, but never a removal.
-    fn settings(&self, manifest: &Manifest, ledger: &Ledger, plans: &[Plan]) -> Result<(Settings, Committed)> {
+    pub(super) fn settings_for(&self, Commit { manifest, ledger, plans, .. }: &Commit) -> Result<Edits> {
         let (servers, mut notes) = (Settings::new(plans, &ledger.undo)?, Vec::new());
         let busy: BTreeSet<_> = plans.iter().filter(|plan| !plan.is_idle()).map(|plan| &plan.id).collect();
         let hooked = Hooks::new(self, manifest, ledger, &Vec::from_iter(plans)).and_then(|hooks| {
             notes = hooks.gaps(|id| busy.contains(id))?;
             hooks.edit(servers.clone())
         });
-        match hooked {
+        Ok(match hooked {
             Ok(Hooked { settings, drift, advice }) => {
-                Ok((settings, Committed { notes: [notes, advice].concat(), hooks: Ok(drift) }))
+                Edits { settings, notes: [notes, advice].concat(), hooks: Ok(drift) }
             }
-            Err(error) if plans.iter().any(|plan| !plan.is_idle() && !plan.rendered.is_empty()) => Err(error),
-            Err(error) => Ok((servers, Committed { notes, hooks: Err(error) })),
-        }
+            Err(error) => Edits { settings: servers, notes, hooks: Err(error) },
+        })
     }
 
     /// Brings the hooks in line with the user's handlers. Returns the agents that have hooks, and notes.
@@ -169,18 +172,12 @@ impl Project {
         }
         let hooked = self.context.agents()?.iter().filter(|agent| agent.hook().is_some());
         let agents = hooked.map(|agent| agent.id.clone()).filter(|id| commit.manifest.agents.contains(id)).collect();
-        let Committed { notes, hooks } = self.carry_out(&state, commit)?;
-        hooks.map(|_| (agents, notes))
+        let edits = self.settings_for(&commit)?;
+        edits.hooks.clone()?;
+        Ok((agents, self.carry_out(&state, commit, edits)?))
     }
 
     /// An archive that no pin needs any more moves to the user's cache, since it may be the only copy.
-    fn retire_archives(&self, old: &Manifest, new: &Manifest) -> Result<()> {
-        for digest in vendored(old).difference(&vendored(new)) {
-            self.retire_archive(*digest)?;
-        }
-        Ok(())
-    }
-
     pub(super) fn retire_archive(&self, digest: Digest) -> Result<()> {
         let path = self.vendor().path(digest);
         if let Some(bytes) = disk::read(&path)?.filter(|_| !path.is_symlink()) {
@@ -238,6 +235,11 @@ impl Project {
 }
 
 impl State {
+    /// For a change that keeps the agents as they are.
+    pub fn renderer<'a>(&'a self, project: &'a Project) -> Result<Renderer<'a>> {
+        Renderer::new(project, &self.ledger, &self.manifest, &self.manifest)
+    }
+
     /// A commit that changes nothing yet.
     pub fn begin(&self) -> Commit {
         let (manifest, ledger) = (self.manifest.clone(), self.ledger.clone());

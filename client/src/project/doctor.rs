@@ -11,7 +11,7 @@ use super::commit::State;
 use super::sync::Verdict;
 use crate::agents::{self, Agent};
 use crate::guard::mcp::tools::Tools;
-use crate::render::{Drift, DriftKind, Hooks, Renderer, Settings};
+use crate::render::{Drift, DriftKind, Hooks, Settings, without_inert};
 use crate::source::folder;
 use crate::stored::manifest::{Scope, TrustState, UnitId};
 use crate::{Error, Result};
@@ -41,7 +41,7 @@ impl Project {
     pub fn doctor(&self) -> Result<Diagnosis> {
         self.require_existing()?;
         let (state, gate) = (self.read()?, self.gate()?);
-        let mut renderer = Renderer::new(self, &state.ledger, &state.manifest, &state.manifest)?;
+        let mut renderer = state.renderer(self)?;
         let verdicts = self.examine(&gate, &mut renderer, &state)?;
         let mut diagnosis = Diagnosis { notes: renderer.notes.clone(), ..Diagnosis::default() };
         let (mut failures, mut ours) = (Vec::new(), BTreeSet::new());
@@ -133,7 +133,7 @@ impl Project {
                     users.pins.get(&pin.id).filter(|other| other.is_active() && users.agents.contains(&agent.id));
                 let is_same = |path: &_| {
                     users_pin.is_some_and(|other| other.digest == pin.digest)
-                        || folder::snapshot(path).is_ok_and(|copy| copy.files.digest() == pin.digest)
+                        || folder::snapshot(path).is_ok_and(|copy| without_inert(&copy.files).digest() == pin.digest)
                 };
                 let detail = match (pin.is_active(), agent.user_wins(*kind)) {
                     (true, true) if users_folder().is_some_and(|path| !is_same(&path)) => {

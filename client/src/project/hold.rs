@@ -40,7 +40,7 @@ impl Project {
             _ => return Err(Error::untrusted("it is not approved").hint(format!("see `sealpack show {id}`"))),
         }
         let gate = self.gate()?;
-        let copies = Renderer::new(self, &Ledger::default(), &manifest, &manifest)?.observe(id)?;
+        let copies = self.copies(&manifest, id)?;
         let (checked, _) = self.check_pin(&gate, &pin, &copies)?;
         let unit = gate.approve(&checked, &pin)?.unit().clone();
         for (path, copy) in &copies {
@@ -66,9 +66,11 @@ impl Project {
 
     /// Whether an agent could find a copy of the skill.
     pub(crate) fn is_rendered(&self, id: &UnitId) -> Result<bool> {
-        let manifest = self.manifest()?;
-        let copies = Renderer::new(self, &Ledger::default(), &manifest, &manifest)?.observe(id)?;
-        Ok(!copies.is_empty())
+        Ok(!self.copies(&self.manifest()?, id)?.is_empty())
+    }
+
+    fn copies(&self, manifest: &Manifest, id: &UnitId) -> Result<render::Copies> {
+        Renderer::new(self, &Ledger::default(), manifest, manifest)?.observe(id)
     }
 
     /// The names of the approved servers' secret variables, going by what is cached.
@@ -91,10 +93,7 @@ impl Project {
 
     /// The pin that `name` means, in any of the ways that commands accept.
     pub fn pin_named(&self, name: &str) -> Result<Pin> {
-        let mut manifest = self.manifest()?;
-        let mut ids = self.select(&[name.to_owned()], manifest.pins.values())?;
-        let pin = ids.pop_first().filter(|_| ids.is_empty()).and_then(|id| manifest.pins.remove(&id));
-        pin.ok_or_else(|| Error::invalid("that names several units").hint("name one"))
+        self.pin_among(&self.manifest()?, name).cloned()
     }
 
     /// The boundary that holds for everyone who shares this scope.

@@ -13,9 +13,9 @@ use super::commit::State;
 use super::update::Successor;
 use super::{Admission, Decision, InstallRequest, Outcome, Project, Review};
 use crate::gate::{Checked, Gate};
-use crate::render::{self, Renderer};
+use crate::render;
 use crate::source::{Offer, Spec};
-use crate::stored::manifest::{Pin, TrustState, UnitId};
+use crate::stored::manifest::{Manifest, Pin, TrustState, UnitId};
 use crate::{Error, Result};
 
 /// A pin as `list` shows it, unchecked.
@@ -102,30 +102,22 @@ impl Project {
     /// What `approve` would act on if something waits; else the pinned unit; else what `install` would bring.
     pub fn show(&self, name: &str) -> Result<Details> {
         let (state, gate) = (self.read()?, self.gate()?);
-        let (checked, pin) = match self.undecided(&state, &[name.to_owned()]).and_then(only) {
-            Ok(pin) => (self.check_waiting(&gate, &pin).map_err(failed(&pin))?, pin.clone()),
+        let located = match self.undecided(&state, &[name.to_owned()]).and_then(only) {
+            Ok(pin) => Located::Here(Box::new(pin)),
             Err(error) => {
-                let offers = Spec::named(name).and_then(|spec| spec.offers(&gate, None));
-                let offer = only(offers.map_err(|other| if name.contains('/') { other } else { error })?)?;
-                let candidate = self.candidate(offer.check(&gate)?, None)?;
-                (candidate.checked, candidate.pin)
+                let offers = Spec::named(name).and_then(|spec| spec.offers(&gate));
+                Located::Offered(Box::new(only(
+                    offers.map_err(|other| if name.contains('/') { other } else { error })?,
+                )?))
             }
         };
-        self.details(&gate, &state, &checked, &pin)
+        self.details(&gate, &state, located)
     }
 
     /// The unit of this name and digest and no other, whether it waits, is pinned, or is only in a catalog.
     pub fn show_exactly(&self, name: &str, digest: Digest) -> Result<Details> {
         let (state, gate) = (self.read()?, self.gate()?);
-        match self.locate(&gate, &state, name, digest)? {
-            Located::Here(pin) => {
-                self.details(&gate, &state, &self.check_waiting(&gate, &pin).map_err(failed(&pin))?, &pin)
-            }
-            Located::Offered(offer) => {
-                let candidate = self.candidate(offer.check(&gate)?, None)?;
-                self.details(&gate, &state, &candidate.checked, &candidate.pin)
-            }
-        }
+        self.details(&gate, &state, self.locate(&gate, &state, name, digest)?)
     }
 
     /// Approves what [`Self::show_exactly`] shows. Only a unit that is not here yet can be given another name.
@@ -152,6 +144,10 @@ impl Project {
         }
     }
 
+    pub(super) fn pin_among<'a>(&self, manifest: &'a Manifest, name: &str) -> Result<&'a Pin> {
+        Ok(&manifest.pins[&only(self.select(&[name.to_owned()], manifest.pins.values())?)?])
+    }
+
     fn locate(&self, gate: &Gate, state: &State, name: &str, digest: Digest) -> Result<Located> {
         let waiting = self.jail().waiting(state)?;
         let pins = waiting.values().chain(state.manifest.pins.values());
@@ -161,7 +157,7 @@ impl Project {
         }
         let changed =
             || Error::conflict("the unit has changed since it was shown").hint("open it again, and review it");
-        match Spec::named(name).and_then(|spec| spec.offers(gate, None)) {
+        match Spec::named(name).and_then(|spec| spec.offers(gate)) {
             Ok(offers) => Some(only(offers)?)
                 .filter(|offer| offer.claim.digest == digest)
                 .map(|offer| Located::Offered(Box::new(offer)))
@@ -174,7 +170,11 @@ impl Project {
         }
     }
 
-    fn details(&self, gate: &Gate, state: &State, checked: &Checked, pin: &Pin) -> Result<Details> {
+    fn details(&self, gate: &Gate, state: &State, located: Located) -> Result<Details> {
+        let (checked, pin) = &match located {
+            Located::Here(pin) => (self.check_waiting(gate, &pin).map_err(failed(&pin))?, *pin),
+            Located::Offered(offer) => self.candidate(offer.check(gate)?, None).map(|new| (new.checked, new.pin))?,
+        };
         let (pinned, jailed) = (pinned(state, pin), self.jail().path(pin.digest));
         let rendered = state
             .ledger
@@ -210,7 +210,7 @@ impl Project {
 
     pub fn diff(&self, name: &str) -> Result<Comparison> {
         let (state, gate) = (self.read()?, self.gate()?);
-        let pin = &state.manifest.pins[&only(self.select(&[name.to_owned()], state.manifest.pins.values())?)?];
+        let pin = self.pin_among(&state.manifest, name)?;
         let successor = match self.jail().waiting(&state)?.remove(&pin.id).filter(|next| next.digest != pin.digest) {
             Some(next) => Some((self.check_waiting(&gate, &next).map_err(failed(pin))?, next)),
             None => match self.successors(&gate, &[pin])?.pop() {
@@ -228,7 +228,7 @@ impl Project {
     }
 
     fn edits_of(&self, gate: &Gate, state: &State, pin: &Pin) -> Result<Vec<Edits>> {
-        let copies = Renderer::new(self, &state.ledger, &state.manifest, &state.manifest)?.observe(&pin.id)?;
+        let copies = state.renderer(self)?.observe(&pin.id)?;
         let mut edits = Vec::new();
         if pin.is_active() && !copies.is_empty() {
             let unit = self

@@ -147,7 +147,7 @@ impl Project {
 
     /// Turns aliases into ids.
     pub(super) fn agent_ids(&self, names: &[String]) -> Result<BTreeSet<String>> {
-        names.iter().map(|name| Ok(self.context.agents()?.get(name).map_err(Error::invalid)?.id.clone())).collect()
+        names.iter().map(|name| Ok(self.context.agents()?.get(name)?.id.clone())).collect()
     }
 }
 

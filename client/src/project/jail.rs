@@ -62,7 +62,7 @@ impl Jail {
 
     /// Everything that waits for a decision: here, or only in the manifest because a teammate added it.
     pub fn waiting(&self, State { manifest, ledger, .. }: &State) -> Result<BTreeMap<UnitId, Pin>> {
-        let is_waiting = |pin: &&Pin| !matches!(pin.trust_state, TrustState::Trusted | TrustState::Revoked);
+        let is_waiting = |pin: &&Pin| !pin.was_approved();
         let mut pins: BTreeMap<_, _> =
             manifest.pins.values().filter(is_waiting).map(|pin| (pin.id.clone(), pin.clone())).collect();
         for path in disk::list(&self.folder)?.iter().filter(|path| path.extension().is_some_and(|end| end == "json")) {

@@ -9,7 +9,7 @@ use super::admit::failed;
 use super::commit::{Commit, State, vendored};
 use super::{Project, Synced};
 use crate::gate::Gate;
-use crate::render::{Before, Renderer};
+use crate::render::Before;
 use crate::stored::audit::{self, Row};
 use crate::stored::disk;
 use crate::stored::manifest::{Grant, Pin, TrustState, UnitId};
@@ -60,7 +60,7 @@ impl Project {
     /// A unit passes the gate again before it is rendered again.
     pub fn enable(&self, names: &[String]) -> Result<Changed> {
         let (state, gate) = (self.lock_existing()?, self.gate()?);
-        let renderer = Renderer::new(self, &state.ledger, &state.manifest, &state.manifest)?;
+        let renderer = state.renderer(self)?;
         let (mut commit, ids) = (state.begin(), self.select(names, state.manifest.pins.values())?);
         let mut enable = |old: &Pin| {
             if old.trust_state == TrustState::Scanned {
@@ -113,9 +113,7 @@ impl Project {
         let state = self.lock_existing()?;
         let (mut commit, waiting) = (state.begin(), self.jail().waiting(&state)?);
         let ids = self.select(names, waiting.values())?;
-        commit.manifest.pins.retain(|id, pin| {
-            !ids.contains(id) || matches!(pin.trust_state, TrustState::Trusted | TrustState::Revoked)
-        });
+        commit.manifest.pins.retain(|id, pin| !ids.contains(id) || pin.was_approved());
         commit.rows.extend(ids.iter().map(|id| Row::about(&self.context, "reject", &waiting[id])));
         let notes = self.commit(&state, commit)?;
         ids.iter().try_for_each(|id| self.jail().forget(id))?;
@@ -175,7 +173,7 @@ impl Project {
 
     /// Taking away must work when the trust list is broken or the registry is gone, so it needs no gate.
     fn withdraw(&self, state: &State, mut commit: Commit, ids: BTreeSet<UnitId>) -> Result<Changed> {
-        let renderer = Renderer::new(self, &state.ledger, &state.manifest, &state.manifest)?;
+        let renderer = state.renderer(self)?;
         let gate = std::sync::OnceLock::<Option<Gate>>::new();
         for (id, pin) in state.manifest.pins.iter().filter(|(id, _)| ids.contains(id)) {
             let unit = || self.pinned_unit(gate.get_or_init(|| self.gate().ok()).as_ref(), pin);

@@ -3,6 +3,7 @@
 mod admit;
 mod catalog;
 mod commit;
+mod decision;
 mod doctor;
 mod hold;
 mod import;
@@ -20,8 +21,8 @@ mod update;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-pub use admit::{Admission, Decision, WaiverRequest};
 pub use catalog::{Available, Catalog};
+pub use decision::{Admission, Decision, WaiverRequest};
 pub use doctor::{Diagnosis, Unmanaged};
 pub use import::{Adoption, ImportPlan, ImportRequest, Left};
 pub use inspect::{Comparison, Details, FileInfo, Listed};

@@ -8,13 +8,13 @@ use serde::Serialize;
 
 use super::Project;
 use super::admit::failed;
-use super::commit::{Commit, Committed, State};
+use super::commit::{Commit, State};
 use crate::gate::{Claim, Gate};
 use crate::render::{Before, Drift, DriftKind, Plan, Renderer};
 use crate::stored::audit::Row;
 use crate::stored::document::Age;
 use crate::stored::manifest::{Manifest, Pin, Scope, Source, TrustState, UnitId};
-use crate::stored::trust::Level;
+use crate::stored::trust::{Level, describe};
 use crate::{Error, Result};
 
 #[derive(Debug, Default, Serialize)]
@@ -87,53 +87,68 @@ impl Project {
         });
         let failures = verdicts.iter().flat_map(|verdict| verdict.failure.clone()).map(Err);
         let failure = self.audited("sync", Error::gather(failures.chain(conflicts))).err();
-        if let Some(failure) = failure.clone().filter(|_| !state.manifest.agents.is_subset(&commit.manifest.agents)) {
-            // Once an agent is dropped, nothing says where to look for what was left behind.
+        // Once an agent is dropped, nothing says where to look for what a failure left behind.
+        let drops_agent = !state.manifest.agents.is_subset(&commit.manifest.agents);
+        if let Some(failure) = failure.clone().filter(|_| drops_agent) {
             return Err(failure);
         }
 
-        let mut synced = Synced { notes: renderer.notes.clone(), ..Synced::default() };
-        for Verdict { id, plan, status, vendor, failure: fault } in verdicts {
-            let is_barred = fault.is_some() && plan.as_ref().is_some_and(|plan| plan.rendered.is_empty());
-            commit.ledger.barred.extend(is_barred.then(|| id.clone()));
-            let pin = commit.manifest.pins.get_mut(&id);
-            let row = |action| match state.manifest.pins.get(&id) {
-                Some(pin) => Row::about(&self.context, action, pin),
-                None => Row { unit: Some(id.to_string()), ..Row::new(&self.context, action, "not in the manifest") },
-            };
-            match (pin, status) {
-                (Some(pin), Some(Status::Revoked)) if pin.trust_state != TrustState::Revoked => {
-                    pin.trust_state = TrustState::Revoked;
-                    commit.rows.push(row("revoke"));
-                    synced.revoked.push(id.clone());
-                }
-                (Some(pin), Some(status @ (Status::Deprecated | Status::Yanked))) => {
-                    synced
-                        .notes
-                        .push(format!("{} {} is {status}; see `sealpack update --dry-run`", pin.origin, pin.version));
-                }
-                (Some(pin), _) if pin.trust_state == TrustState::Scanned => {
-                    synced.notes.push(format!("`{id}` is waiting for approval"))
-                }
-                _ => {}
-            }
-            let Some(plan) = (if failure.is_some() { plan.and_then(Plan::salvage) } else { plan }) else { continue };
-            if !plan.is_idle() || vendor.is_some() {
-                commit.rows.push(row(if plan.rendered.is_empty() { "deactivate" } else { "repair" }));
-            }
-            synced.changes.extend(plan.drift.clone());
-            commit.vendor.extend(vendor);
-            commit.plans.push(plan);
-        }
+        let mut synced = Synced { notes: renderer.notes.clone(), failure, ..Synced::default() };
+        verdicts.into_iter().for_each(|verdict| self.follow_verdict(verdict, state, &mut commit, &mut synced));
         synced.active = commit.manifest.pins.values().filter(|pin| pin.is_active()).count();
         synced.notes.extend(self.unlink_refused(&gate, &mut commit)?);
         synced.notes.extend(self.knowledge(&gate));
         synced.notes.extend(acquaint(&gate, &commit.manifest, &mut commit.ledger.met));
         synced.notes.extend(self.idle_overlays(&commit.manifest)?);
-        let Committed { notes, hooks } = self.carry_out(state, commit)?;
-        synced.notes.extend(notes);
-        synced.changes.extend(hooks.iter().flatten().cloned());
-        Ok(Synced { failure: failure.or(hooks.err()), ..synced })
+        let mut edits = self.settings_for(&commit)?;
+        if let Err(error) = edits.hooks {
+            if drops_agent && commit.plans.iter().any(Plan::adds) {
+                return Err(error);
+            }
+            // Nothing is rendered without its hook, but what is revoked or refused must still go.
+            let left: BTreeSet<_> = commit.plans.extract_if(.., |plan| plan.adds()).map(|plan| plan.id).collect();
+            synced.changes.retain(|drift| !left.contains(&drift.unit));
+            commit.rows.retain(|row| left.iter().all(|id| row.unit != Some(id.to_string())));
+            synced.failure.get_or_insert(error);
+            edits = self.settings_for(&commit)?;
+        }
+        synced.changes.extend(edits.hooks.iter().flatten().cloned());
+        synced.notes.extend(self.carry_out(state, commit, edits)?);
+        Ok(synced)
+    }
+
+    fn follow_verdict(&self, verdict: Verdict, state: &State, commit: &mut Commit, synced: &mut Synced) {
+        let Verdict { id, plan, status, vendor, failure: fault } = verdict;
+        let is_barred = fault.is_some() && plan.as_ref().is_some_and(|plan| plan.rendered.is_empty());
+        commit.ledger.barred.extend(is_barred.then(|| id.clone()));
+        let pin = commit.manifest.pins.get_mut(&id);
+        let row = |action| match state.manifest.pins.get(&id) {
+            Some(pin) => Row::about(&self.context, action, pin),
+            None => Row { unit: Some(id.to_string()), ..Row::new(&self.context, action, "not in the manifest") },
+        };
+        match (pin, status) {
+            (Some(pin), Some(Status::Revoked)) if pin.trust_state != TrustState::Revoked => {
+                pin.trust_state = TrustState::Revoked;
+                commit.rows.push(row("revoke"));
+                synced.revoked.push(id.clone());
+            }
+            (Some(pin), Some(status @ (Status::Deprecated | Status::Yanked))) => {
+                synced
+                    .notes
+                    .push(format!("{} {} is {status}; see `sealpack update --dry-run`", pin.origin, pin.version));
+            }
+            (Some(pin), _) if pin.trust_state == TrustState::Scanned => {
+                synced.notes.push(format!("`{id}` is waiting for approval"))
+            }
+            _ => {}
+        }
+        let Some(plan) = (if synced.failure.is_some() { plan.and_then(Plan::salvage) } else { plan }) else { return };
+        if !plan.is_idle() || vendor.is_some() {
+            commit.rows.push(row(if plan.rendered.is_empty() { "deactivate" } else { "repair" }));
+        }
+        synced.changes.extend(plan.drift.clone());
+        commit.vendor.extend(vendor);
+        commit.plans.push(plan);
     }
 
     /// Judges every unit that the manifest pins or that has left something on the disk.
@@ -213,16 +228,12 @@ fn status(gate: &Gate, pin: &Pin) -> Result<Option<Status>> {
 
 /// Tells the user, once, of what others have decided for this project.
 fn acquaint(gate: &Gate, manifest: &Manifest, met: &mut BTreeSet<String>) -> Vec<String> {
-    let standing = |first_party| if first_party { " as first-party" } else { "" };
     let anchors = gate.trust.anchors.values().filter(|trusted| trusted.level == Level::Project);
     let signers = gate.trust.signers.iter().filter(|trusted| trusted.level == Level::Project);
-    let all: BTreeSet<_> = anchors
-        .map(|trusted| format!("the project trusts {}{}", trusted.anchor, standing(trusted.first_party)))
-        .chain(
-            signers.map(|trusted| format!("the project trusts {}{}", trusted.signer(), standing(trusted.first_party))),
-        )
-        .chain(manifest.pins.values().flat_map(decisions))
-        .collect();
+    let trusted = (anchors.map(|trusted| describe(&trusted.anchor, trusted.first_party)))
+        .chain(signers.map(|trusted| describe(&trusted.signer(), trusted.first_party)));
+    let trusted = trusted.map(|what| format!("the project trusts {what}"));
+    let all: BTreeSet<_> = trusted.chain(manifest.pins.values().flat_map(decisions)).collect();
     all.into_iter().filter(|fact| met.insert(fact.clone())).collect()
 }
 

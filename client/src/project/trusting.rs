@@ -6,7 +6,7 @@ use crate::gate::Gate;
 use crate::registry::view::View;
 use crate::stored::audit::{self, Row};
 use crate::stored::manifest::{Pin, Scope, Source};
-use crate::stored::trust::{Level, TrustFile, TrustList, TrustedAnchor, TrustedSigner};
+use crate::stored::trust::{Level, TrustFile, TrustList, TrustedAnchor, TrustedSigner, describe};
 use crate::{Error, Result};
 
 impl Project {
@@ -89,8 +89,4 @@ impl Project {
         audit::append(&self.folder, &[Row::new(&self.context, action, detail)])?;
         file.save()
     }
-}
-
-fn describe(what: &impl std::fmt::Display, first_party: bool) -> String {
-    format!("{what}{}", if first_party { " as first-party" } else { "" })
 }

@@ -127,7 +127,7 @@ impl Project {
             listed.is_some_and(|(view, release)| matches!(view.log.status(release), Status::Yanked | Status::Revoked));
         let spec =
             Spec::Named { namespace: name.namespace, name: Some(name.name), requirement: pin.requirement.clone() };
-        let offer = match spec.offers(gate, None).map(|mut offers| offers.pop()) {
+        let offer = match spec.offers(gate).map(|mut offers| offers.pop()) {
             Ok(Some(offer)) if offer.claim.digest != pin.digest => offer,
             Ok(_) => return Ok(Successor::None),
             Err(error) => return Ok(Successor::Refused(error)),

@@ -160,11 +160,7 @@ fn read_exactly(path: &Path) -> Result<Files> {
     let whole = if path.is_dir() { None } else { Some(folder::read_archive(path)?) };
     match (whole, folder::find(path, Take::Loadable)) {
         (Some(files), _) if files.get(SIGNATURE).is_some() => Ok(files),
-        (_, Ok(found)) if found.len() == 1 => {
-            let all = found[0].read()?.files;
-            let kept = all.iter().filter(|(path, file)| !render::is_inert(path.as_str(), file));
-            Ok(kept.map(|(path, file)| (path.clone(), file.clone())).collect())
-        }
+        (_, Ok(found)) if found.len() == 1 => Ok(render::without_inert(&found[0].read()?.files)),
         (Some(files), _) => Ok(files),
         (None, found) => found.and(Err(Error::invalid(format!("`{}` holds several units", path.display())))),
     }

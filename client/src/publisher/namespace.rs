@@ -1,7 +1,7 @@
 //! What a namespace's owners and publishers enter in its log, apart from releases.
 
 use reqwest::Method;
-use sealpack_core::log::bundle::{self, Bundle, MAX_ENTRY_BYTES, WIDTH};
+use sealpack_core::log::bundle::{self, Bundle};
 use sealpack_core::log::{self, Event, KeyRole, KeyState, ListedKey, Log};
 use sealpack_core::wire::{Appended, NamespaceInfo, NewNamespace, Proposal, RegistryInfo, Visibility};
 use sealpack_core::{Namespace, PublicKey, Signer};
@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::publisher::keyring::{Key, Keyring};
 use crate::registry::Registry;
-use crate::registry::view::{View, known_anchor};
+use crate::registry::view::{MAX_BUNDLE_BYTES, View, known_anchor};
 use crate::stored::audit::{self, Row};
 use crate::stored::trust::Anchor;
 use crate::{Error, Result};
@@ -45,7 +45,7 @@ impl<'a> Governed<'a> {
         let mut log: Option<Log> = None;
         for bundle in Bundle::covering(0..size.min(log::MAX_ENTRIES)) {
             let url = registry.url.join(&format!("v1/ns/{namespace}/tile/entries/{bundle}"));
-            let bytes = registry.context.http()?.download(url, WIDTH * (2 + MAX_ENTRY_BYTES as u64))?;
+            let bytes = registry.context.http()?.download(url, MAX_BUNDLE_BYTES)?;
             for entry in bundle::decode(&bytes).map_err(Error::untrusted)? {
                 match &mut log {
                     Some(log) => log.append(entry).map_err(Error::untrusted)?,

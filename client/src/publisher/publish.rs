@@ -97,44 +97,11 @@ pub fn publish(registry: &Registry, request: &PublishRequest) -> Result<Publishi
         .or(own)
         .ok_or_else(|| Error::invalid("no namespace is chosen").hint("pass `--namespace NAME`"))?;
     let view = View::open_unanchored(registry, namespace)?;
-    let log = &view.log;
 
     let pairs: Vec<_> = found.iter().zip(&inputs).collect();
     let prepared = context.each("Packing", &pairs, |((found, _), (input, left_out))| {
-        let failed = |error: Error| error.during(format!("cannot publish `{}`", found.path.display()));
-        let unit = identify(context, input, &view, request.version.as_ref()).map_err(failed)?;
-        let (name, version, digest, mut warnings) =
-            (unit.name().clone(), unit.version().clone(), unit.digest(), unit.about().warnings.clone());
-        let needs_plugin =
-            |(_, file): (_, &File)| str::from_utf8(file.bytes()).is_ok_and(|text| text.contains("PLUGIN_ROOT}"));
-        warnings.extend(
-            unit.files()
-                .iter()
-                .any(needs_plugin)
-                .then(|| "it refers to its plugin's folder, which it will be without".to_owned()),
-        );
-        let origin = unit.origin().cloned();
-        let status = log.release_by_digest(digest).map(|release| log.status(release));
-        warnings
-            .extend(status.filter(|status| *status != Status::Live).map(|status| format!("this release is {status}")));
-        let unused = request.version.as_ref().filter(|asked| **asked != version);
-        warnings.extend(unused.map(|asked| format!("its files equal {version}, so {asked} was not published")));
-        let higher = log.resolve(&name.name, None).filter(|latest| status.is_none() && latest.version > version);
-        warnings
-            .extend(higher.map(|latest| format!("{version} is below {}, which users will still get", latest.version)));
-        let archive = status.is_none().then(|| seal(registry, unit, log, request)).transpose().map_err(failed)?;
-        let outcome = if archive.is_some() { Outcome::Ready } else { Outcome::Unchanged };
-        let publication = Publication {
-            path: found.path.clone(),
-            name,
-            version,
-            digest,
-            origin,
-            outcome,
-            warnings,
-            left_out: left_out.clone(),
-        };
-        Ok(Prepared { publication, archive: archive.map(Into::into) })
+        let prepared = prepare(registry, &view, request, input, &found.path, left_out);
+        prepared.map_err(|error| error.during(format!("cannot publish `{}`", found.path.display())))
     });
     let mut prepared = without_repeats(Error::gather(prepared)?)?;
     if !request.dry_run {
@@ -187,6 +154,48 @@ fn read((found, origin): &(Found, Option<Origin>)) -> Result<(Input, Vec<String>
         Input::Draft(found.validate(contents)?.with_origin(origin.clone()))
     };
     Ok((input, left_out))
+}
+
+fn prepare(
+    registry: &Registry,
+    view: &View,
+    request: &PublishRequest,
+    input: &Input,
+    path: &Path,
+    left_out: &[String],
+) -> Result<Prepared> {
+    let unit = identify(registry.context, input, view, request.version.as_ref())?;
+    let is_new = view.log.release_by_digest(unit.digest()).is_none();
+    let publication = Publication {
+        path: path.to_owned(),
+        name: unit.name().clone(),
+        version: unit.version().clone(),
+        digest: unit.digest(),
+        origin: unit.origin().cloned(),
+        outcome: if is_new { Outcome::Ready } else { Outcome::Unchanged },
+        warnings: warnings(&unit, &view.log, request.version.as_ref()),
+        left_out: left_out.to_vec(),
+    };
+    let archive = is_new.then(|| seal(registry, unit, &view.log, request)).transpose()?;
+    Ok(Prepared { publication, archive: archive.map(Into::into) })
+}
+
+fn warnings(unit: &Unit, log: &Log, asked: Option<&Version>) -> Vec<String> {
+    let (version, status) = (unit.version(), log.release_by_digest(unit.digest()).map(|release| log.status(release)));
+    let needs_plugin =
+        |(_, file): (_, &File)| str::from_utf8(file.bytes()).is_ok_and(|text| text.contains("PLUGIN_ROOT}"));
+    let unused = asked.filter(|asked| *asked != version);
+    let higher = log.resolve(&unit.name().name, None).filter(|latest| status.is_none() && latest.version > *version);
+    let own = [
+        unit.files()
+            .iter()
+            .any(needs_plugin)
+            .then(|| "it refers to its plugin's folder, which it will be without".into()),
+        status.filter(|status| *status != Status::Live).map(|status| format!("this release is {status}")),
+        unused.map(|asked| format!("its files equal {version}, so {asked} was not published")),
+        higher.map(|latest| format!("{version} is below {}, which users will still get", latest.version)),
+    ];
+    unit.about().warnings.iter().cloned().chain(own.into_iter().flatten()).collect()
 }
 
 /// Files that equal the latest release get its version. Others get the one asked for, their own, or the next patch.

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use sealpack_core::log::Status;
 use sealpack_core::wire::{SearchHit, SearchResults};
+use sealpack_core::{Digest, Unit};
 use serde::Serialize;
 
 use crate::registry::{Registry, RegistryUrl};
@@ -32,7 +33,7 @@ pub fn search(context: &Context, trust: &TrustList, chosen: Option<RegistryUrl>,
     let mut results = Results::default();
     let mut urls = BTreeSet::from_iter(chosen);
     if urls.is_empty() {
-        results.units = search_builtin(query)?;
+        results.units.extend(builtin(query)?.into_iter().map(|(unit, _)| Hit { unit, registry: None, trusted: true }));
         if !context.offline {
             urls.extend(context.http()?.credentials()?.default_registry().cloned());
             urls.extend(
@@ -64,17 +65,18 @@ pub fn search(context: &Context, trust: &TrustList, chosen: Option<RegistryUrl>,
     Ok(results)
 }
 
-fn search_builtin(query: &str) -> Result<Vec<Hit>> {
-    let hits = builtin::all()?.into_iter().map(|unit| SearchHit {
+/// The built-in units that have every word, each with its digest.
+pub fn builtin(query: &str) -> Result<Vec<(SearchHit, Digest)>> {
+    let matches = |unit: &Unit| {
+        let text = format!("{} {}", unit.name(), unit.about().description).to_lowercase();
+        query.to_lowercase().split_whitespace().all(|word| text.contains(word))
+    };
+    let hit = |unit: &Unit| SearchHit {
         name: unit.name().clone(),
         kind: unit.kind(),
         version: unit.version().clone(),
         status: Status::Live,
         description: unit.about().description.clone(),
-    });
-    let matches = |hit: &SearchHit| {
-        let text = format!("{} {}", hit.name, hit.description).to_lowercase();
-        query.to_lowercase().split_whitespace().all(|word| text.contains(word))
     };
-    Ok(hits.filter(matches).map(|unit| Hit { unit, registry: None, trusted: true }).collect())
+    Ok(builtin::all()?.into_iter().filter(matches).map(|unit| (hit(&unit), unit.digest())).collect())
 }

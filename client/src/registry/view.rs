@@ -20,6 +20,8 @@ use crate::{Context, Error, Result};
 /// Bundles are fetched this many at a time, so that a false size costs little before it is found out.
 const WINDOW: usize = 64;
 
+pub const MAX_BUNDLE_BYTES: u64 = WIDTH * (2 + MAX_ENTRY_BYTES as u64);
+
 pub struct View {
     pub trusted: TrustedAnchor,
     pub log: Log,
@@ -154,9 +156,9 @@ impl View {
             None => (None, Vec::new(), None),
         };
         for window in Bundle::covering(known_size..size).collect::<Vec<_>>().chunks(WINDOW) {
-            let limit = WIDTH * (2 + MAX_ENTRY_BYTES as u64);
-            let fetch =
-                |bundle: &Bundle| location.read(context, &anchor.namespace, &format!("tile/entries/{bundle}"), limit);
+            let fetch = |bundle: &Bundle| {
+                location.read(context, &anchor.namespace, &format!("tile/entries/{bundle}"), MAX_BUNDLE_BYTES)
+            };
             for (bundle, bytes) in window.iter().zip(context.each("Reading the log", window, fetch)) {
                 let bytes = bytes?;
                 let new = new_entries(bundle, &bytes, known_size)?;

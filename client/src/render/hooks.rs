@@ -76,7 +76,7 @@ impl<'a> Hooks<'a> {
     }
 
     fn served(&self, agent: &Agent) -> impl Iterator<Item = &&'a Pin> {
-        let is_served = |pin: &&&Pin| pin.agents.is_empty() || pin.agents.contains(&agent.id);
+        let is_served = |pin: &&&Pin| pin.is_for(&agent.id);
         self.bounded.iter().filter(|_| self.manifest.agents.contains(&agent.id)).filter(is_served)
     }
 

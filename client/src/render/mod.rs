@@ -28,7 +28,7 @@ pub use attributes::listed;
 pub use hooks::{Hooked, Hooks};
 pub use ledger::{Ledger, Link, Rendered};
 pub use settings::Settings;
-pub use skills::{Copies, authored, installed, is_inert};
+pub use skills::{Copies, authored, installed, without_inert};
 
 use crate::agents::{Agent, Config, Place};
 use crate::error::RENAME;
@@ -228,7 +228,7 @@ impl<'a> Renderer<'a> {
     }
 
     fn targets_of(&self, pin: &Pin) -> impl Iterator<Item = &Target<'a>> {
-        self.targets.iter().filter(|target| pin.agents.is_empty() || pin.agents.contains(&target.agent.id))
+        self.targets.iter().filter(|target| pin.is_for(&target.agent.id))
     }
 
     fn replaced_by(&self, id: &UnitId) -> impl Iterator<Item = &'a PathBuf> + use<'a> {
@@ -294,6 +294,11 @@ fn is_users_config(project: &Project, path: &Path) -> Result<bool> {
 impl Plan {
     pub fn is_idle(&self) -> bool {
         self.steps.is_empty()
+    }
+
+    /// Whether it changes something and leaves the unit rendered.
+    pub fn adds(&self) -> bool {
+        !self.is_idle() && !self.rendered.is_empty()
     }
 
     /// The plan for a `sync` that has failed, which adds no unit but still takes away or replaces what is wrong.

@@ -53,7 +53,11 @@ impl Renderer<'_> {
         };
         let paths: BTreeSet<_> = roots.iter().map(|root| root.join(id.name.as_str())).chain(recorded).collect();
         let present = paths.into_iter().filter(|path| path.symlink_metadata().is_ok());
-        present.map(|path| folder::snapshot(&path).map(|snapshot| (path, without_inert_files(snapshot)))).collect()
+        present
+            .map(|path| {
+                folder::snapshot(&path).map(|copy| (path, Snapshot { files: without_inert(&copy.files), ..copy }))
+            })
+            .collect()
     }
 
     /// Widens the search to every known agent's folders, and returns the units there that Sealpack wrote.
@@ -147,8 +151,7 @@ impl Renderer<'_> {
             plan.notes.push(format!("skipped {}, which has no skill folder in this scope", agent.name));
             return Ok(None);
         };
-        let others =
-            self.targets.iter().filter(|other| !pin.agents.is_empty() && !pin.agents.contains(&other.agent.id));
+        let others = self.targets.iter().filter(|other| !pin.is_for(&other.agent.id));
         let shared: BTreeMap<_, _> = others
             .flat_map(|other| {
                 other.agent.skill_roots_read(place).into_iter().map(|root| (disk::resolve(&root), &other.agent.name))
@@ -186,7 +189,7 @@ impl Renderer<'_> {
             // A unit can have git leave out the very file that marks a copy as ours.
             pinned.is_some_and(|pinned| (is_ours || git_file(&pinned).is_some()) && is_remnant(&pinned, copy))
         };
-        let approved = before.pin.filter(|pin| matches!(pin.trust_state, TrustState::Trusted | TrustState::Revoked));
+        let approved = before.pin.filter(|pin| pin.was_approved());
         let is_revoked = before.pin.is_some_and(|pin| pin.trust_state == TrustState::Revoked);
         if approved.is_some_and(is_spoilt) {
             Found::Spoilt
@@ -199,13 +202,16 @@ impl Renderer<'_> {
 }
 
 /// Whether a file in a rendered folder is no part of the unit and does nothing, such as macOS's `.DS_Store`.
-pub fn is_inert(path: &str, file: &File) -> bool {
+fn is_inert(path: &str, file: &File) -> bool {
     bytecode::is_stopper(path, file) || (split(path).1 == ".DS_Store" && file.bytes().starts_with(b"\0\0\0\x01Bud1"))
 }
 
-fn without_inert_files(copy: Snapshot) -> Snapshot {
-    let kept = copy.files.iter().filter(|(path, file)| !is_inert(path.as_str(), file));
-    Snapshot { files: kept.map(|(path, file)| (path.clone(), file.clone())).collect(), ..copy }
+pub fn without_inert(files: &Files) -> Files {
+    files
+        .iter()
+        .filter(|(path, file)| !is_inert(path.as_str(), file))
+        .map(|(path, file)| (path.clone(), file.clone()))
+        .collect()
 }
 
 /// A file of the unit's own that git obeys, and that nothing outside the unit's folder can overrule.

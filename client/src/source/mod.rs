@@ -53,8 +53,8 @@ pub struct Offer {
 }
 
 impl Spec {
-    /// `acme/pdf` is a name if `acme` has an anchor or it is built in, and a path if not and it exists: a folder in a cloned repository
-    /// must not stand in for a trusted unit.
+    /// `acme/pdf` is a path only if it exists and names no trusted namespace or built-in unit: a folder in a cloned
+    /// repository must not stand in for a trusted unit.
     pub fn parse(text: &str, gate: &Gate) -> Result<Self> {
         if let Some(address) = Address::parse(text)? {
             return Ok(Self::Address(address));
@@ -92,9 +92,9 @@ impl Spec {
         })
     }
 
-    /// `rename` is the name that the user chose for it.
-    pub fn offers(&self, gate: &Gate, rename: Option<&UnitName>) -> Result<Vec<Offer>> {
-        self.offers_for(gate, &std::env::current_dir().unwrap_or_default(), rename, &[])
+    /// For a spec from [`Self::named`], which means the same in every project.
+    pub fn offers(&self, gate: &Gate) -> Result<Vec<Offer>> {
+        self.offers_for(gate, Path::new("."), None, &[])
     }
 
     /// For the project at `root`. If `only` has names, a tree or index offers just the units that have them.
@@ -196,7 +196,7 @@ fn download(gate: &Gate, claim: &Claim) -> Result<Files> {
 }
 
 /// A whole version means exactly that version; anything else follows Cargo's rules.
-pub fn parse_requirement(text: &str) -> Result<VersionReq> {
+fn parse_requirement(text: &str) -> Result<VersionReq> {
     let text = text.trim().trim_start_matches('v');
     let exact = text.parse::<Version>().map(|version| format!("={version}"));
     exact.as_deref().unwrap_or(text).parse().map_err(|cause| {

@@ -51,7 +51,7 @@ enum Syntax {
 
 impl Syntax {
     fn parse<T: DeserializeOwned>(self, text: &str) -> Result<T, String> {
-        let line = |span: Range<usize>| text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1;
+        let line = |span: Range<usize>| line_at(text, span.start);
         match self {
             Self::Json => serde_json::from_str(text).map_err(|error| error.to_string()),
             Self::Toml => toml_edit::de::from_str(text)
@@ -131,3 +131,8 @@ impl fmt::Display for Age {
 }
 
 sealpack_core::serde_as_text!(Age);
+
+/// The line, counted from 1, that holds the byte at `offset`.
+pub fn line_at(text: &str, offset: usize) -> usize {
+    1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
+}

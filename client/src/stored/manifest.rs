@@ -162,6 +162,15 @@ impl Pin {
         self.trust_state == TrustState::Trusted && self.enabled
     }
 
+    /// Whether a person, or first-party trust, has approved these bytes, even if they were revoked since.
+    pub fn was_approved(&self) -> bool {
+        matches!(self.trust_state, TrustState::Trusted | TrustState::Revoked)
+    }
+
+    pub fn is_for(&self, agent: &str) -> bool {
+        self.agents.is_empty() || self.agents.contains(agent)
+    }
+
     pub fn has(&self, grant: Grant) -> bool {
         self.grants.get(&grant) == Some(&self.digest)
     }

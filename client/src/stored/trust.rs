@@ -277,3 +277,8 @@ impl fmt::Display for Level {
         })
     }
 }
+
+/// An anchor or a signer with its standing, for messages and audit rows.
+pub fn describe(what: &dyn fmt::Display, first_party: bool) -> String {
+    format!("{what}{}", if first_party { " as first-party" } else { "" })
+}

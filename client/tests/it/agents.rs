@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use sealpack::agents::{AgentError, Agents, Home, Place, Undo, survey};
+use sealpack::agents::{Agents, Home, Place, Undo, survey};
 use sealpack_core::Kind;
 use sealpack_core::unit::mcp::{self, Launch};
 use serde_json::{Value, json};
@@ -22,7 +22,7 @@ fn folder(files: &[(&str, &str)]) -> TempDir {
     dir
 }
 
-fn load(text: &str) -> Result<Agents, AgentError> {
+fn load(text: &str) -> sealpack::Result<Agents> {
     Agents::load(&[folder(&[("acme.toml", text), ("._acme.toml", "\0"), ("notes.txt", "")]).path().to_owned()])
 }
 

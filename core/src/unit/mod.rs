@@ -1,35 +1,23 @@
 //! Units: an author's files ([`Draft`]), and the same files with an identity ([`Unit`]).
-//!
-//! The identity is the root file `sealpack.json`, which puts the name, version, kind and executable bits under the
-//! signature:
-//!
-//! ```json
-//! { "format": 1, "name": "acme/pdf", "version": "1.0.0", "kind": "skill", "executables": ["scripts/fill.py"] }
-//! ```
 
 pub mod ados;
+mod descriptor;
 pub mod extension;
 pub mod frontmatter;
 mod json;
+mod kind;
 pub mod mcp;
 pub mod skill;
 
-use std::collections::BTreeSet;
-use std::fmt;
-use std::str::FromStr;
-
 use semver::Version;
-use serde::{Deserialize, Serialize};
 
+use self::descriptor::Descriptor;
+pub use self::descriptor::{DESCRIPTOR, Origin};
+pub use self::kind::Kind;
 use crate::boundary::{Boundary, BoundaryError};
 use crate::files::{LimitError, PathError, SIGNATURE};
 use crate::verify::{self, UnverifiedSignature, VerifyError};
 use crate::{Digest, EntryPath, File, Files, FullName, Limits, Namespace, PrivateKey, SignerId, UnitName};
-
-/// The root file that holds a unit's identity.
-pub const DESCRIPTOR: &str = "sealpack.json";
-
-const FORMAT: u32 = 1;
 
 /// Valid files with an identity. Nothing is known yet about who made them.
 #[derive(Clone, Debug)]
@@ -51,15 +39,6 @@ pub struct Draft {
     origin: Option<Origin>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Kind {
-    Skill,
-    Mcp,
-    Extension,
-    Ados,
-}
-
 /// What a kind's own file says about the unit.
 #[derive(Clone, Debug, Default)]
 pub struct About {
@@ -77,29 +56,6 @@ pub struct About {
     pub plugin: Option<ados::Plugin>,
     /// Present if the unit has a `ctxsec.yaml`.
     pub boundary: Option<Boundary>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Descriptor {
-    format: u32,
-    name: FullName,
-    version: Version,
-    kind: Kind,
-    executables: BTreeSet<EntryPath>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    origin: Option<Origin>,
-}
-
-/// Where a publisher says that they took someone else's files from.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Origin {
-    pub url: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub commit: Option<String>,
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub path: String,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -240,7 +196,7 @@ impl Draft {
     pub fn pack(&self, namespace: &Namespace, version: &Version) -> Result<Unit, UnitError> {
         self.kind.check_version(&self.about, version)?;
         let descriptor = Descriptor {
-            format: FORMAT,
+            format: descriptor::FORMAT,
             name: FullName { namespace: namespace.clone(), name: self.name.clone() },
             version: version.clone(),
             kind: self.kind,
@@ -273,132 +229,6 @@ impl Draft {
 
     pub fn about(&self) -> &About {
         &self.about
-    }
-}
-
-impl Kind {
-    pub const ALL: [Self; 4] = [Self::Skill, Self::Mcp, Self::Extension, Self::Ados];
-
-    /// The root file by which the kind is recognised.
-    pub fn marker(self) -> &'static str {
-        match self {
-            Self::Skill => skill::FILE,
-            Self::Mcp => mcp::FILE,
-            Self::Extension => extension::FILE,
-            Self::Ados => ados::FILE,
-        }
-    }
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Skill => "skill",
-            Self::Mcp => "mcp",
-            Self::Extension => "extension",
-            Self::Ados => "ados",
-        }
-    }
-
-    /// Whether a host reads the unit's name and version from its own file, so that neither can be changed.
-    pub fn has_own_identity(self) -> bool {
-        matches!(self, Self::Extension | Self::Ados)
-    }
-
-    pub fn of(files: &Files) -> Result<Self, UnitError> {
-        // An extension may contribute a skill, and a skill may hold a `server.json` as an ordinary file.
-        if let Some(kind) =
-            [Self::Extension].into_iter().chain(Self::ALL).find(|kind| files.get(kind.marker()).is_some())
-        {
-            return Ok(kind);
-        }
-        let misspelt = Self::ALL.map(Self::marker).into_iter().find_map(|expected| {
-            let (found, _) = files.iter().find(|(path, _)| path.as_str().eq_ignore_ascii_case(expected))?;
-            Some(UnitError::Misspelt { found: found.to_string(), expected })
-        });
-        Err(misspelt.unwrap_or(UnitError::NoKind))
-    }
-
-    fn check_version(self, about: &About, version: &Version) -> Result<(), UnitError> {
-        let own = about.version.clone().filter(|own| self.has_own_identity() && own != version);
-        own.map_or(Ok(()), |own| Err(UnitError::OwnVersion { marker: self.marker(), own }))
-    }
-
-    fn describe(self, files: &Files) -> Result<About, UnitError> {
-        let bytes = files.get(self.marker()).ok_or(UnitError::NoKind)?.bytes();
-        let about = match self {
-            Self::Skill => skill::describe(bytes)?,
-            Self::Mcp => mcp::describe(bytes)?,
-            Self::Extension => extension::describe(files)?,
-            Self::Ados => ados::describe(files)?,
-        };
-        Ok(About { boundary: Boundary::of(files)?, ..about })
-    }
-}
-
-impl FromStr for Kind {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let known = Self::ALL.into_iter().find(|kind| kind.as_str() == text);
-        known.ok_or_else(|| format!("{text:?} is not a kind: use {}", Self::ALL.map(Self::as_str).join(", ")))
-    }
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
-    }
-}
-
-impl Descriptor {
-    fn parse(bytes: &[u8]) -> Result<Self, UnitError> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            format: u32,
-        }
-        let invalid = |error: serde_json::Error| UnitError::Descriptor(error.to_string());
-        match serde_json::from_slice::<Versioned>(bytes).map_err(invalid)?.format {
-            FORMAT => serde_json::from_slice(bytes).map_err(invalid),
-            0 => Err(UnitError::Descriptor("there is no format 0".to_owned())),
-            newer => Err(UnitError::NewerFormat(newer)),
-        }
-    }
-
-    /// The identity of an ADOS plugin that has only its manifest. Nothing signs its modes, so its content decides them.
-    fn implied(files: &Files, about: &About) -> Option<Self> {
-        let is_program = |file: &File| file.bytes().starts_with(b"#!") || file.bytes().starts_with(b"\x7fELF");
-        let programs = files.iter().filter(|(path, file)| is_program(file) && path.as_str() != SIGNATURE);
-        about.plugin.as_ref().and(Some(Self {
-            format: FORMAT,
-            name: FullName { namespace: Namespace::local(), name: about.name.clone()? },
-            version: about.version.clone()?,
-            kind: Kind::Ados,
-            executables: programs.map(|(path, _)| path.clone()).collect(),
-            origin: None,
-        }))
-    }
-
-    /// Agents go by the kind's own file, so an identity that disagreed with it could pass one unit off as another.
-    fn check_against(&self, files: &Files, kind: Kind, about: &About) -> Result<(), UnitError> {
-        let fault = if self.kind != kind {
-            format!("it says `{}`, but the files make a `{kind}`", self.kind)
-        } else if let Some(name) = about.name.as_ref().filter(|name| **name != self.name.name) {
-            format!("it says `{}`, but `{}` says `{name}`", self.name.name, kind.marker())
-        } else if let Some(path) = self.executables.iter().find(|path| files.get(path.as_str()).is_none()) {
-            format!("the executable `{path}` is missing")
-        } else if let Some(path) = [SIGNATURE, DESCRIPTOR].into_iter().find(|path| self.executables.contains(*path)) {
-            format!("`{path}` cannot be executable")
-        } else {
-            return kind.check_version(about, &self.version);
-        };
-        Err(UnitError::Descriptor(fault))
-    }
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.url)?;
-        self.commit.iter().try_for_each(|commit| write!(f, " at {commit}"))?;
-        if self.path.is_empty() { Ok(()) } else { write!(f, ", in `{}`", self.path) }
     }
 }
 

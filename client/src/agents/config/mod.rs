@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::line_at;
+use crate::stored::document::line_at;
 
 const BOM: &str = "\u{feff}";
 

@@ -51,15 +51,6 @@ impl Text {
         &self.0
     }
 
-    /// The whole text, if it refers to no variable.
-    pub fn as_literal(&self) -> Option<&str> {
-        match self.pieces() {
-            [] => Some(""),
-            [Piece::Literal(text)] => Some(text),
-            _ => None,
-        }
-    }
-
     /// The variable that makes up the whole text, if one does.
     pub fn as_variable(&self) -> Option<&Variable> {
         match self.pieces() {
