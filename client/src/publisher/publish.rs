@@ -268,7 +268,8 @@ fn seal(registry: &Registry, mut unit: Unit, log: &Log, request: &PublishRequest
             .hint("sign it with a key and id that `sealpack namespace show` lists, or use `sealpack key add`")
     })?;
     let scanned = verified.scan_or_recall(|digest, scan| store::report(registry.context, digest, scan));
-    let waived: Vec<_> = log.waived(scanned.unit().digest(), registry.context.unix_seconds()).collect();
+    let signer = scanned.signer().map(|signer| signer.key);
+    let waived: Vec<_> = log.waived_for(scanned.unit().digest(), signer, registry.context.unix_seconds()).collect();
     let blocking = scanned.report().unwaived(|id| waived.contains(&id));
     let causes: Vec<_> = blocking
         .map(|finding| format!("{}:{}: {} ({})", finding.path, finding.line, finding.explanation, finding.id))

@@ -60,7 +60,9 @@ impl Governed<'_> {
                 Error::not_found(format!("there is no blocking finding `{id}`")).hint("see `sealpack review show`")
             );
         }
-        let waived: Vec<_> = self.log.waived(candidate.digest(), self.registry.context.unix_seconds()).collect();
+        let signer = candidate.scanned.signer().map(|signer| signer.key);
+        let waived: Vec<_> =
+            self.log.waived_for(candidate.digest(), signer, self.registry.context.unix_seconds()).collect();
         Ok(blocking()
             .filter(|finding| if ids.is_empty() { !waived.contains(&&finding.id) } else { ids.contains(&finding.id) })
             .collect())

@@ -92,9 +92,7 @@ fn slots(visit: &Visit, asked: &Asked, Details { review, pin, .. }: &Details) ->
         @if review.change.as_ref().is_some_and(|change| !change.compared) {
             (ui::notice(Tone::Warn, "the files of the approved version could not be had, so everything shows as new"))
         }
-        @for way in review.change.iter().flat_map(|change| &change.widened) {
-            p.notice.warn { "The boundary widens: " (ui::Shown(way)) }
-        }
+        @if let Some(change) = &review.change { (ui::widened(&change.widened)) }
         @if let Some(limits) = &review.boundary { (boundary(limits)) }
         @for edits in &edits { section { h2 { "Edits in " (ui::Shown(&edits.folder)) } (ui::diffs(&edits.files)) } }
     };
