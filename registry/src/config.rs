@@ -39,7 +39,10 @@ pub struct Settings {
     /// Anonymous refusals from one address, or refused reads of one user, on one replica; 0 is no limit
     #[arg(long, value_name = "COUNT", default_value_t = 600)]
     pub failures_per_minute: u32,
-    /// How long a request may take, its upload included
+    /// Connections that are served at once; more wait their turn
+    #[arg(long, value_name = "COUNT", default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..1 << 24))]
+    pub max_connections: u32,
+    /// How long a request may take, its upload included, and how long its answer may lie unread
     #[arg(long, value_name = "SECONDS", default_value_t = 300, value_parser = clap::value_parser!(u64).range(1..86_400))]
     pub timeout: u64,
     /// A namespace to mirror, as ANCHOR[,from=URL|DIR][,token-file=FILE]; may be repeated

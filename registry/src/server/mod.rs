@@ -2,6 +2,7 @@
 
 pub mod metrics;
 pub mod rate;
+mod stall;
 
 use std::convert::Infallible;
 use std::net::IpAddr;
@@ -21,10 +22,11 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use sealpack_core::wire::Category;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio_rustls::TlsAcceptor;
 use tower_service::Service;
 
+use self::stall::Impatient;
 use crate::Registry;
 use crate::config::Settings;
 use crate::error::{Error, Result};
@@ -54,6 +56,8 @@ struct App {
 impl Server {
     pub async fn start(storage: &Storage, mut settings: Settings) -> anyhow::Result<Self> {
         settings.check()?;
+        #[cfg(unix)]
+        raise_file_limit();
         let tls = settings.tls_cert.as_deref().zip(settings.tls_key.as_deref()).map(acceptor).transpose()?;
         let listener = TcpListener::bind(settings.listen).await;
         let listener = listener.with_context(|| format!("cannot listen on {}", settings.listen))?;
@@ -78,9 +82,19 @@ impl Server {
             app.registry.settings.mirror.iter().map(|upstream| app.registry.clone().keep_mirroring(upstream.clone()));
         let mut background: tokio::task::JoinSet<_> = mirrors.collect();
         background.spawn(app.registry.clone().warm_catalog());
+        let seats = Arc::new(Semaphore::new(app.registry.settings.max_connections as usize));
         loop {
-            match tokio::select! { accepted = listener.accept() => accepted, () = &mut shutdown => break } {
-                Ok((stream, peer)) => _ = tokio::spawn(app.clone().accept(stream, peer.ip(), stop.subscribe())),
+            // With no seat free, new connections wait in the system's queue.
+            let next = async { (seats.clone().acquire_owned().await, listener.accept().await) };
+            let (seat, accepted) = tokio::select! { next = next => next, () = &mut shutdown => break };
+            match accepted {
+                Ok((stream, peer)) => {
+                    let (app, stop) = (app.clone(), stop.subscribe());
+                    tokio::spawn(async move {
+                        app.accept(stream, peer.ip(), stop).await;
+                        drop(seat);
+                    });
+                }
                 Err(error) => {
                     tracing::error!(%error, "cannot accept a connection");
                     tokio::time::sleep(Duration::from_millis(100)).await;
@@ -98,8 +112,9 @@ impl Server {
 }
 
 impl App {
-    async fn accept(self: Arc<Self>, stream: TcpStream, peer: IpAddr, stop: watch::Receiver<()>) {
+    async fn accept(&self, stream: TcpStream, peer: IpAddr, stop: watch::Receiver<()>) {
         _ = stream.set_nodelay(true);
+        let stream = Impatient::new(stream, Duration::from_secs(self.registry.settings.timeout));
         match &self.tls {
             None => self.converse(stream, peer, stop).await,
             Some(tls) => {
@@ -199,6 +214,14 @@ impl App {
         }
         Ok(())
     }
+}
+
+/// The usual soft limit of 1,024 would let connections leave the storage no files, well below `max-connections`.
+#[cfg(unix)]
+fn raise_file_limit() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let limit = getrlimit(Resource::Nofile);
+    _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }
 
 fn acceptor((chain, key): (&Path, &Path)) -> anyhow::Result<TlsAcceptor> {

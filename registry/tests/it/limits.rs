@@ -1,4 +1,6 @@
-use std::io::Cursor;
+use std::io::{Cursor, Write};
+use std::net::TcpStream;
+use std::time::{Duration, Instant};
 
 use reqwest::blocking::Body;
 use sealpack_core::Digest;
@@ -51,4 +53,15 @@ fn a_search_has_at_most_16_words() {
         |words| admin.get(&format!("/v1/search?q={}", String::from_iter((0..words).map(|n| format!("w{n}+")))));
     search(16).data();
     search(17).fails("validation", "at most 16 words");
+}
+
+#[test]
+fn a_reader_that_stalls_gives_its_seat_to_the_next_connection() {
+    let stores = Stores::new();
+    let admin = stores.serve(&["--max-connections=1", "--timeout=1"]);
+    let (mut stalled, started) = (TcpStream::connect(&admin.url["http://".len()..]).unwrap(), Instant::now());
+    // The answers are more than both sockets' buffers hold.
+    stalled.write_all(&b"GET /-/assets/style.css HTTP/1.1\r\nhost: x\r\n\r\n".repeat(1000)).unwrap();
+    assert_eq!(admin.get("/healthz").status, 200);
+    assert!(started.elapsed() >= Duration::from_secs(1), "it did not wait for the seat");
 }
