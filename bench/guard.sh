@@ -1,6 +1,10 @@
 #!/usr/bin/env bash
 # Times a rule, a guarded tool call, the hook and the sandbox. Needs bubblewrap.
+# SEALPACK_BIN_DIR names a release build that is already made, with `--example guard`.
 set -euo pipefail
-cd "$(dirname "$0")/.."
-cargo build --quiet --release --workspace --bin sealpack --example guard
-target/release/examples/guard target/release/sealpack
+if [[ -z ${SEALPACK_BIN_DIR:-} ]]; then
+    cd "$(dirname "$0")/.."
+    cargo build --quiet --release --workspace --bin sealpack --example guard
+fi
+built=${SEALPACK_BIN_DIR:-target/release}
+"$built/examples/guard" "$built/sealpack"

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# What serve.sh and scale.sh share. Both run in a network namespace with only loopback, so they need root.
+# What the benchmarks with a registry share. They run in a network namespace with only loopback, so they need root.
 # SEALPACK_BIN_DIR names the release builds.
 
 root=$(realpath "$(dirname "$0")/..")
@@ -17,6 +17,20 @@ export HOME=$work SEALPACK_HOME=$work/home SEALPACK_REGISTRY=http://127.0.0.1:78
 cd "$work" || exit
 
 milliseconds() { echo $((${EPOCHREALTIME/./} / 1000)); }
+
+# record NAME VALUE: prints the value, and keeps it for bench/run.sh.
+record() { [[ -n $2 ]] && echo "$1=$2" >>"${FIGURES:-/dev/null}" && echo "$2"; }
+
+# start_nginx: one worker serves the folder `www` at $static.
+start_nginx() {
+    cat >nginx.conf <<CONF
+daemon off; worker_processes 1; pid nginx.pid; error_log stderr crit; events {}
+http { access_log off; sendfile on; tcp_nopush on; keepalive_requests 1000000000; server { listen 127.0.0.1:8080; root www; } }
+CONF
+    nginx -p "$work" -c nginx.conf &
+    static=http://127.0.0.1:8080
+    curl --silent --retry 5 --retry-connrefused --output /dev/null "$static"
+}
 
 # memory PID VmRSS|VmHWM, in MB
 memory() { awk -v field="$2:" '$1 == field { printf "%.0f", $2 * 1024 / 1e6 }' "/proc/$1/status"; }

@@ -4,13 +4,17 @@ set -euo pipefail
 # shellcheck source=bench/serve-common.sh
 source "$(dirname "$0")/serve-common.sh"
 
-rate() { load "$@" | cut -d ' ' -f 1; }
+# rate NAME PATHS_FILE URL WRK_FLAG...
+rate() {
+    local measured
+    measured=$(load "${@:2}") && record "$1" "${measured% *}"
+}
 
 # Sends the requests of a curl configuration one after another on one connection, and prints how many a second.
 serially() {
     local started
     started=$(milliseconds)
-    sed '$d' "$1" | curl --silent --show-error --fail-early --config - >/dev/null
+    sed '$d' "$1" | curl --silent --show-error --fail-early --config - >/dev/null || return
     echo $((200 * 1000 / ($(milliseconds) - started)))
 }
 
@@ -21,7 +25,7 @@ upload() {
 
 write_skills skills 200 1 3700
 start_registry data
-idle=$(memory "$registry" VmRSS)
+idle=$(record idle "$(memory "$registry" VmRSS)")
 sealpack keygen bench >/dev/null
 sealpack namespace create acme --public >/dev/null 2>&1
 for unit in $(seq -f unit-%g 200); do
@@ -38,7 +42,7 @@ for unit in $(seq -f unit-%g 200); do
         package/package.json >"$unit.json"
     rm -r package
 done
-publishes=$(serially ours.curl)
+publishes=$(record publishes "$(serially ours.curl)")
 
 sealpack export acme www >/dev/null 2>&1
 mkdir www/v1/ns/acme/units
@@ -50,19 +54,15 @@ sed 's|^|/v1/search?q=|' words >searches
 echo /v1/ns/acme/checkpoint >checkpoint
 echo '/v1/ns/acme/checkpoint?size=0' >current
 
-cat >nginx.conf <<CONF
-daemon off; worker_processes 1; pid nginx.pid; error_log stderr; events {}
-http { access_log off; sendfile on; tcp_nopush on; keepalive_requests 1000000000; server { listen 127.0.0.1:8080; root www; } }
-CONF
-nginx -p "$work" -c nginx.conf &
-curl --silent --retry 5 --retry-connrefused --output /dev/null "http://127.0.0.1:8080$(cat checkpoint)"
+start_nginx
 printf '%-14s %10s %10s %12s\n' requests/s nginx sealpack 'with a token'
 for paths in metadata archives checkpoint current; do
-    printf '%-14s %10s %10s %12s\n' $paths "$(rate $paths http://127.0.0.1:8080)" "$(rate $paths "$SEALPACK_REGISTRY")" \
-        "$(rate $paths "$SEALPACK_REGISTRY" -H "Authorization: Bearer $SEALPACK_TOKEN")"
+    printf '%-14s %10s %10s %12s\n' $paths "$(rate $paths.nginx $paths "$static")" \
+        "$(rate $paths.public $paths "$SEALPACK_REGISTRY")" \
+        "$(rate $paths.token $paths "$SEALPACK_REGISTRY" -H "Authorization: Bearer $SEALPACK_TOKEN")"
 done
-echo "sealpack: $publishes publishes/s, $(rate searches "$SEALPACK_REGISTRY") searches/s," \
-    "first start $ready ms, $idle MB idle, $(memory "$registry" VmHWM) MB at most"
+echo "sealpack: $publishes publishes/s, $(rate searches searches "$SEALPACK_REGISTRY") searches/s," \
+    "first start $(record start "$ready") ms, $idle MB idle, $(memory "$registry" VmHWM) MB at most"
 
 cat >verdaccio.yaml <<'YAML'
 storage: ./storage
@@ -77,7 +77,10 @@ token=$(curl --silent --fail --retry 20 --retry-delay 1 --retry-connrefused --re
     --json '{"name":"bench","password":"benchmark"}' http://127.0.0.1:4873/-/user/org.couchdb.user:bench | jq -r .token)
 for unit in $(seq -f unit-%g 200); do
     upload PUT "http://127.0.0.1:4873/$unit" "$unit.json" application/json "$token"
-    echo "/$unit" >&4
-done >theirs.curl 4>packages
-echo "verdaccio: $(serially theirs.curl) publishes/s, $(rate packages http://127.0.0.1:4873) metadata/s," \
+    echo "/$unit" >>packages
+    echo "/$unit/-/$unit-1.0.0.tgz" >>tarballs
+done >theirs.curl
+echo "verdaccio: $(record publishes.verdaccio "$(serially theirs.curl)") publishes/s," \
+    "$(rate metadata.verdaccio packages http://127.0.0.1:4873) metadata/s," \
+    "$(rate archives.verdaccio tarballs http://127.0.0.1:4873) archives/s," \
     "$(memory $peer VmHWM) MB at most"

@@ -6,7 +6,7 @@ root=$(realpath "$(dirname "$0")/..")
 if [[ -z ${work:-} ]]; then
     # shellcheck source=.ci/tools.sh
     source "$root/.ci/tools.sh"
-    need_debian git hyperfine iproute2 jq nginx-light
+    need_debian git hyperfine iproute2 jq nginx-light zip
     need_npm skills skills@1.7.4
     work=$(mktemp -d) exec unshare --net "$0" "$@"
 fi
@@ -32,20 +32,14 @@ measure() {
 
 # Makes a repository, two archives and a well-known index of the skills in a folder.
 serve() {
-    local index=$work/site/.well-known/agent-skills skill name
-    rm -rf "$work/repository" "$work/site/.well-known"
-    mkdir -p "$work/repository" "$index"
+    rm -rf "$work/repository"
+    mkdir -p "$work/repository"
     cp -r "$1" "$work/repository/skills"
     cd "$work/repository"
     git init --quiet && git add --all --force
     git -c user.name=Bench -c user.email=bench@example.com commit --quiet --message Skills && git gc --quiet
     git archive --output ../site/set.zip HEAD && git archive --output ../site/set.tar.gz HEAD
-    git ls-files '*/SKILL.md' | while read -r skill; do
-        name=$(basename "$(dirname "$skill")")
-        git archive --output "$index/$name.zip" "HEAD:$(dirname "$skill")"
-        jq -n --arg name "$name" --arg digest "sha256:$(sha256sum <"$index/$name.zip" | cut -c-64)" \
-            '{$name, description: $name, type: "archive", url: "\($name).zip", $digest}'
-    done | jq -s '{"$schema": "https://schemas.agentskills.io/discovery/0.2.0/schema.json", skills: .}' >"$index/index.json"
+    "$root/bench/well-known.sh" skills ../site
     echo "$1: $(git ls-files '*/SKILL.md' | wc -l) skills, $(git ls-files | wc -l) files, $(du -sb skills | cut -f1) bytes"
     cd - >/dev/null
 }
