@@ -32,10 +32,6 @@ impl<'a> Ground<'a> {
         (real == named || (pattern.follows_links() && !named.starts_with(self.root))).then_some((real, parts))
     }
 
-    pub fn forbids(&self, patterns: &[PathPattern], path: &Path) -> bool {
-        self.forbidder(patterns, path).is_some()
-    }
-
     /// What forbids a path, in words that do not quote it.
     pub fn forbidder(&self, patterns: &[PathPattern], path: &Path) -> Option<String> {
         if self.hidden().iter().any(|hidden| path.starts_with(hidden)) {

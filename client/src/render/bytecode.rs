@@ -32,6 +32,7 @@ pub fn stoppers(files: &Files) -> impl Iterator<Item = (EntryPath, File)> {
 }
 
 /// Makes the read-only folders in a fresh copy of `files`.
+#[cfg_attr(not(unix), expect(unused_variables))]
 pub fn prevent(files: &Files, folder: &Path) {
     #[cfg(unix)]
     for cache in caches(files) {

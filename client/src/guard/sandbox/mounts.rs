@@ -200,7 +200,7 @@ impl Mounts {
             Error::untrusted(format!("the boundary's path `{pattern}` leads through a link"))
                 .hint("replace the link with a real folder")
         })?;
-        if ground.forbids(&files.forbidden, &start) {
+        if ground.forbidder(&files.forbidden, &start).is_some() {
             return Ok(());
         }
         if is_write && !start.exists() && !ground.protected()?.iter().any(|path| start.starts_with(path)) {
