@@ -160,7 +160,7 @@ fn changes(synced: &Synced) -> Text {
             crate::render::DriftKind::Missing | crate::render::DriftKind::Outdated => "Rendered",
             _ => "Repaired",
         };
-        text.status(GOOD, word, format!("{} at {}", drift.unit, drift.path.as_deref().unwrap_or_default()));
+        text.status(GOOD, word, format!("{} at {}", drift.subject(), drift.path.as_deref().unwrap_or_default()));
     }
     text
 }

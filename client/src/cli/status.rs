@@ -175,7 +175,7 @@ impl Doctor {
         }
         for drift in &diagnosis.drift {
             let place = drift.path.as_ref().map(|path| format!(" at {path}")).unwrap_or_default();
-            text.status(BAD, &drift.kind.to_string(), format!("{}{place}: {}", drift.unit, drift.detail));
+            text.status(BAD, &drift.kind.to_string(), format!("{}{place}: {}", drift.subject(), drift.detail));
         }
         match (diagnosis.drift.len(), &diagnosis.failure) {
             (0, None) => {

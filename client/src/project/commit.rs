@@ -103,17 +103,17 @@ impl Project {
     /// Returns what the user should be told.
     pub(super) fn commit(&self, state: &State, commit: Commit) -> Result<Vec<String>> {
         let edits = self.settings_for(&commit)?;
+        // A settings file that cannot take its hook stops an addition, but never a removal.
+        if commit.plans.iter().any(Plan::adds) {
+            edits.hooks.clone()?;
+        }
         let left = edits.hooks.as_ref().err().map(|error| format!("the hooks were left as they are: {error}"));
         Ok(self.carry_out(state, commit, edits)?.into_iter().chain(left).collect())
     }
 
     pub(super) fn carry_out(&self, state: &State, commit: Commit, edits: Edits) -> Result<Vec<String>> {
-        let (Commit { manifest, mut ledger, plans, rows, vendor }, Edits { settings, notes, hooks }) = (commit, edits);
+        let (Commit { manifest, mut ledger, plans, rows, vendor }, Edits { settings, notes, .. }) = (commit, edits);
         Error::gather(plans.iter().map(Plan::check_conflicts))?;
-        // A settings file that cannot take its hook stops an addition, but never a removal.
-        if plans.iter().any(Plan::adds) {
-            hooks?;
-        }
         [self.folder.clone(), self.folder.join("vendor")].iter().try_for_each(|folder| disk::sweep(folder))?;
 
         ledger.undo.clone_from(&settings.undo);
@@ -175,6 +175,11 @@ impl Project {
         let edits = self.settings_for(&commit)?;
         edits.hooks.clone()?;
         Ok((agents, self.carry_out(&state, commit, edits)?))
+    }
+
+    /// The files with this digest, from `vendor` or the user's cache.
+    pub(crate) fn archived(&self, digest: Digest) -> Option<Files> {
+        self.vendor().files(digest).or_else(|| Archives::cached(&self.context).files(digest))
     }
 
     /// An archive that no pin needs any more moves to the user's cache, since it may be the only copy.

@@ -105,16 +105,32 @@ impl Project {
             if drops_agent && commit.plans.iter().any(Plan::adds) {
                 return Err(error);
             }
-            // Nothing is rendered without its hook, but what is revoked or refused must still go.
-            let left: BTreeSet<_> = commit.plans.extract_if(.., |plan| plan.adds()).map(|plan| plan.id).collect();
-            synced.changes.retain(|drift| !left.contains(&drift.unit));
-            commit.rows.retain(|row| left.iter().all(|id| row.unit != Some(id.to_string())));
+            self.do_without_hooks(&mut commit, &mut synced);
             synced.failure.get_or_insert(error);
             edits = self.settings_for(&commit)?;
         }
         synced.changes.extend(edits.hooks.iter().flatten().cloned());
         synced.notes.extend(self.carry_out(state, commit, edits)?);
         Ok(synced)
+    }
+
+    /// Adds no unit. What is wrong is still replaced or, since nothing is rendered without its hook, taken away.
+    fn do_without_hooks(&self, commit: &mut Commit, synced: &mut Synced) {
+        let adding: Vec<_> = commit.plans.extract_if(.., |plan| plan.adds()).collect();
+        let ids: BTreeSet<_> = adding.iter().map(|plan| plan.id.to_string()).collect();
+        synced.changes.retain(|drift| !ids.contains(&drift.unit.to_string()));
+        commit.rows.retain(|row| row.unit.as_ref().is_none_or(|unit| !ids.contains(unit)));
+        for mut plan in adding.into_iter().filter_map(Plan::salvage) {
+            let action = if plan.needs_hook(self) {
+                plan.withdraw(self);
+                "deactivate"
+            } else {
+                "repair"
+            };
+            commit.rows.extend(commit.manifest.pins.get(&plan.id).map(|pin| Row::about(&self.context, action, pin)));
+            synced.changes.extend(plan.drift.clone());
+            commit.plans.push(plan);
+        }
     }
 
     fn follow_verdict(&self, verdict: Verdict, state: &State, commit: &mut Commit, synced: &mut Synced) {

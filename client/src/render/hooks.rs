@@ -2,16 +2,18 @@
 //!
 //! One entry serves every skill of a scope, so it is derived from the whole manifest and not from one unit's plan.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use sealpack_core::{Kind, boundary};
 
 use super::settings::Displaced;
-use super::{Drift, DriftKind, Ledger, Plan, Settings, Step, escape, servers};
+use super::{Drift, DriftKind, Ledger, Plan, Settings, authored, escape, servers, without_inert};
 use crate::Result;
 use crate::agents::{Agent, Hook, Place, Undo};
 use crate::guard::events::Handlers;
 use crate::project::Project;
+use crate::source::folder;
 use crate::stored::disk;
 use crate::stored::manifest::{Manifest, Pin, Scope, UnitId};
 
@@ -21,6 +23,8 @@ pub struct Hooks<'a> {
     manifest: &'a Manifest,
     /// The active skills that have a boundary.
     bounded: Vec<&'a Pin>,
+    /// The other active skills, less those that a plan shows to have none.
+    unjudged: Vec<&'a Pin>,
     handlers: Handlers,
 }
 
@@ -37,21 +41,19 @@ impl<'a> Hooks<'a> {
     /// As things will stand once `plans` are carried out.
     pub fn new(project: &'a Project, manifest: &'a Manifest, ledger: &Ledger, plans: &[&Plan]) -> Result<Self> {
         let plans: BTreeMap<_, _> = plans.iter().map(|plan| (&plan.id, plan)).collect();
+        let planned = |pin: &Pin| plans.get(&pin.id).and_then(|plan| plan.has_boundary);
         let has_boundary = |pin: &&Pin| {
-            let plan = plans.get(&pin.id);
-            let coming = plan.into_iter().flat_map(|plan| &plan.steps).find_map(|step| match step {
-                Step::Folder { new: Some(files), .. } => Some(files.get(boundary::FILE).is_some()),
-                _ => None,
-            });
-            let rendered = plan.map(|plan| &plan.rendered).or(ledger.units.get(&pin.id));
+            let rendered = plans.get(&pin.id).map(|plan| &plan.rendered).or(ledger.units.get(&pin.id));
             let mut folders = rendered.into_iter().flat_map(|rendered| rendered.folders.keys());
-            coming.unwrap_or_else(|| folders.any(|folder| folder.join(boundary::FILE).exists()))
+            folders.any(|folder| planned(pin).unwrap_or_else(|| folder.join(boundary::FILE).exists()))
                 || project.overlay_path(&pin.id).exists()
         };
         let skills = manifest.pins.values().filter(|pin| pin.kind == Kind::Skill && pin.is_active());
         let handlers =
             if project.scope == Scope::User { Handlers::load(&project.context)? } else { Handlers::default() };
-        Ok(Self { project, manifest, bounded: skills.filter(has_boundary).collect(), handlers })
+        let (bounded, mut unjudged): (Vec<_>, Vec<_>) = skills.partition(has_boundary);
+        unjudged.retain(|pin| planned(pin) != Some(false));
+        Ok(Self { project, manifest, bounded, unjudged, handlers })
     }
 
     /// Writes nothing.
@@ -80,6 +82,20 @@ impl<'a> Hooks<'a> {
         self.bounded.iter().filter(|_| self.manifest.agents.contains(&agent.id)).filter(is_served)
     }
 
+    /// Whether none of the agent's unjudged skills has a boundary. Only bytes with the pinned digest can show that.
+    fn can_go_unguarded(&self, agent: &Agent, place: Place) -> bool {
+        let is_unbounded = |pin: &&Pin| {
+            let folders = agent.skill_roots_read(place).into_iter().map(|root| root.join(pin.id.name.as_str()));
+            let copies = folders.filter_map(|path| folder::snapshot(&path).ok());
+            let copy = copies
+                .map(|copy| authored(&without_inert(&copy.files), pin))
+                .find(|files| files.digest() == pin.digest);
+            copy.or_else(|| self.project.archived(pin.digest)).is_some_and(|files| files.get(boundary::FILE).is_none())
+        };
+        !self.manifest.agents.contains(&agent.id)
+            || self.unjudged.iter().filter(|pin| pin.is_for(&agent.id)).all(is_unbounded)
+    }
+
     fn edit_for(&self, agent: &Agent, hook: &Hook, place: Place, hooked: &mut Hooked) -> Result<()> {
         let (skill, Some(path)) = (self.served(agent).next(), hook.file(place)) else { return Ok(()) };
         let is_wanted = |name: &String| {
@@ -96,9 +112,11 @@ impl<'a> Hooks<'a> {
         }
 
         let (mut text, mut kind) = (old.clone().or(hook.blank.clone()), DriftKind::Stale);
+        let can_go_unguarded = LazyCell::new(|| self.can_go_unguarded(agent, place));
         for (name, event) in &hook.events {
             let (config, (command, entry)) = (hook.config(path.clone(), name), hook.entry(*event, place));
             match (config.entries(text.as_deref()).map_err(servers::unreadable)?.get(&command), is_wanted(name)) {
+                (Some(_), false) if hook.guards.contains(name) && !*can_go_unguarded => continue,
                 (Some(present), _) if *present != entry => kind = DriftKind::Edited,
                 (None, true) if kind == DriftKind::Stale => kind = DriftKind::Missing,
                 _ => {}
@@ -118,7 +136,11 @@ impl<'a> Hooks<'a> {
 
         let unit = skill.map_or_else(|| "skill:sealpack".parse().expect("the id is a constant"), |pin| pin.id.clone());
         let detail = format!("Sealpack's hook for {} is not as the manifest needs it", agent.name);
-        hooked.drift.push(Drift { path: Some(self.project.shown(&path)), ..Drift::of(&unit, kind, detail) });
+        hooked.drift.push(Drift {
+            path: Some(self.project.shown(&path)),
+            is_hook: true,
+            ..Drift::of(&unit, kind, detail)
+        });
         hooked.advice.extend(hook.advice.clone().filter(|_| kind == DriftKind::Missing));
         let Settings { texts, guarding, displaced, .. } = &mut hooked.settings;
         displaced.extend(old.filter(|_| kind == DriftKind::Edited).map(|text| Displaced {

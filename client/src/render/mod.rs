@@ -19,7 +19,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
-use sealpack_core::{Files, Kind, Unit};
+use sealpack_core::{Files, Kind, Unit, boundary};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -83,6 +83,8 @@ pub struct Plan {
     pub rendered: Rendered,
     /// Why the steps do not reach every agent.
     pub obstacle: Option<Error>,
+    /// Whether the approved unit brings a boundary. `None` if there is no such unit to render.
+    has_boundary: Option<bool>,
     steps: Vec<Step>,
 }
 
@@ -93,6 +95,9 @@ pub struct Drift {
     pub kind: DriftKind,
     pub path: Option<String>,
     pub detail: String,
+    /// Whether it is about Sealpack's hook, which belongs to no one unit.
+    #[serde(skip)]
+    pub is_hook: bool,
 }
 
 words!(DriftKind {
@@ -217,7 +222,8 @@ impl<'a> Renderer<'a> {
     fn compare(&self, before: &Before, new: Option<(&Pin, &Unit)>) -> Result<Plan> {
         let (drift, notes, rendered, steps) = Default::default();
         let obstacle = self.obstacle.clone().filter(|_| new.is_some());
-        let mut plan = Plan { id: before.id.clone(), drift, notes, rendered, obstacle, steps };
+        let has_boundary = new.map(|(_, unit)| unit.files().get(boundary::FILE).is_some());
+        let mut plan = Plan { id: before.id.clone(), drift, notes, rendered, obstacle, has_boundary, steps };
         match before.id.kind {
             Kind::Skill => self.plan_skill(before, new, &mut plan)?,
             Kind::Mcp => self.plan_server(before, new, &mut plan)?,
@@ -311,6 +317,24 @@ impl Plan {
         (self.steps.iter().any(displaces) || self.rendered.is_empty()).then_some(self)
     }
 
+    /// Whether it renders a skill that only the hook can hold to its boundary.
+    pub fn needs_hook(&self, project: &Project) -> bool {
+        self.id.kind == Kind::Skill && (self.has_boundary == Some(true) || project.overlay_path(&self.id).exists())
+    }
+
+    /// Takes away the folders that it would have replaced, and writes none.
+    pub fn withdraw(&mut self, project: &Project) {
+        self.drift.clear();
+        for step in std::mem::take(&mut self.steps) {
+            let Step::Folder { path, found, .. } = step else { continue };
+            self.rendered.folders.remove(&path);
+            if found != Found::Nothing {
+                self.note_drift(DriftKind::Stale, project.shown(&path), "it cannot be mended without its hook");
+                self.steps.push(Step::Folder { path, found, new: None });
+            }
+        }
+    }
+
     pub fn check_conflicts(&self) -> Result<()> {
         self.obstacle.clone().map_or(Ok(()), Err)?;
         match self.drift.iter().find(|drift| drift.kind == DriftKind::Conflict) {
@@ -329,12 +353,17 @@ impl Plan {
     }
 
     fn note_drift(&mut self, kind: DriftKind, path: String, detail: &str) {
-        self.drift.push(Drift { unit: self.id.clone(), kind, path: Some(path), detail: detail.to_owned() });
+        self.drift.push(Drift { path: Some(path), ..Drift::of(&self.id, kind, detail) });
     }
 }
 
 impl Drift {
     pub fn of(unit: &UnitId, kind: DriftKind, detail: impl ToString) -> Self {
-        Self { unit: unit.clone(), kind, path: None, detail: detail.to_string() }
+        Self { unit: unit.clone(), kind, path: None, detail: detail.to_string(), is_hook: false }
+    }
+
+    /// What it is about, for a message.
+    pub fn subject(&self) -> String {
+        if self.is_hook { "Sealpack's hook".to_owned() } else { self.unit.to_string() }
     }
 }

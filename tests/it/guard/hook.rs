@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::{assert_has, boundary, install_skill};
 use crate::mcp::{GRANTS, write_package};
-use crate::world::{User, tree};
+use crate::world::{User, World, skill_md, tree};
 
 const SPEC: &str = "
   filesystem: {read: [src], write: [out], forbidden: ['**/.env*', ~/.ssh]}
@@ -173,6 +173,81 @@ fn doctor_sees_a_changed_hook_and_sync_mends_it() {
     user.write(".claude/settings.json", "{\"hooks\": ");
     user.run(&format!("install ./units/lint {GRANTS}")).fails(2, "settings.json");
     user.assert_nothing_installed();
+}
+
+/// With the bounded `acme/lint` and the plain `acme/pdf`.
+fn with_bounded_release() -> World {
+    let world = World::with_pdf();
+    world.publisher.write("lint/ctxsec.yaml", boundary("{tools: {forbidden: [Bash]}}"));
+    world.publish("lint", "1.0.0", "Do the work.");
+    world.run(&format!("install acme/lint {GRANTS}")).ok();
+    world
+}
+
+#[test]
+fn a_fresh_clone_keeps_the_hook_until_the_bounded_skill_goes() {
+    let mut world = with_bounded_release();
+    let hooked = world.read(".claude/settings.json");
+    assert_has(&hooked, "sealpack hook");
+    world.registry.kill();
+    for (line, works) in
+        [("install builtin/mend-drift", true), ("remove pdf", true), ("sync --offline", false), ("sync", false)]
+    {
+        let clone = world.teammate(&[""]);
+        let output = clone.run(line);
+        if works {
+            output.ok();
+        }
+        assert!(clone.has(".claude/skills/lint/SKILL.md"), "{line}");
+        assert_eq!(clone.read(".claude/settings.json"), hooked, "{line}");
+    }
+    let clone = world.teammate(&[""]);
+    clone.run("remove lint").ok();
+    assert!(!clone.has(".claude/settings.json") || !clone.read(".claude/settings.json").contains("sealpack hook"));
+}
+
+#[test]
+fn deleting_a_rendered_boundary_does_not_take_the_hook_out() {
+    let mut world = with_bounded_release();
+    let hooked = world.read(".claude/settings.json");
+    world.registry.kill();
+    for user in [&world.teammate(&[""]), &world.user] {
+        for root in [".claude", ".agents"] {
+            std::fs::remove_file(user.path(format!("{root}/skills/lint/ctxsec.yaml"))).unwrap();
+        }
+        user.run("sync");
+        assert_eq!(user.read(".claude/settings.json"), hooked);
+    }
+}
+
+#[test]
+fn a_hook_that_cannot_be_written_leaves_no_tampered_skill() {
+    let world = with_bounded_release();
+    let [plain, bounded] = ["pdf", "lint"].map(|name| format!(".claude/skills/{name}/SKILL.md"));
+    let approved = [&plain, &bounded].map(|path| world.read(path));
+    world.write(&plain, skill_md("pdf", "Tampered."));
+    world.write(&bounded, skill_md("lint", "Tampered."));
+    world.write(".claude/settings.json", "{oops");
+    world.run("sync").fails(2, "settings.json").says("Repaired skill:pdf").says("Removed skill:lint");
+    assert_eq!(world.read(&plain), approved[0]);
+    world.run("sync").fails(2, "settings.json");
+    assert!(!world.has(".claude/skills/lint"));
+
+    world.write(".claude/settings.json", "{}");
+    world.run("sync").ok();
+    assert_eq!(world.read(&bounded), approved[1]);
+    world.run("doctor").ok();
+}
+
+#[test]
+fn a_hook_that_nothing_needs_is_removed_under_its_own_name() {
+    let (user, overlay) = (User::with_project(), ".sealpack/boundaries/skill-mend-drift.yaml");
+    user.run("install builtin/mend-drift").ok();
+    user.write(overlay, boundary("{}"));
+    user.run("sync").ok();
+    std::fs::remove_file(user.path(overlay)).unwrap();
+    user.run("doctor").fails(1, "stale Sealpack's hook at");
+    user.run("sync").ok().says("Removed Sealpack's hook at .claude/settings.json");
 }
 
 #[test]
