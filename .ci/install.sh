@@ -7,14 +7,18 @@ checkout=$PWD
 CARGO_TARGET_DIR=$(realpath -m "${CARGO_TARGET_DIR:-target}")
 export CARGO_TARGET_DIR
 scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
+repository=$CARGO_TARGET_DIR/install-repository
+trap 'rm -rf "$scratch" "$repository"' EXIT
 
 # A repository of the tracked files as they are now, committed or not.
-mkdir "$scratch/repository" "$scratch/packages"
-git ls-files -z | xargs -0 cp --parents --no-dereference --target-directory "$scratch/repository"
-cd "$scratch/repository"
+# Cargo keeps a checkout for each URL and commit, so the path and the dates are fixed.
+rm -rf "$repository"
+mkdir -p "$repository" "$scratch/packages"
+git ls-files -z | xargs -0 cp --parents --no-dereference --target-directory "$repository"
+cd "$repository"
 git init --quiet && git add --all --force
-git -c user.name=CI -c user.email=ci@example.com commit --quiet --no-gpg-sign --message Snapshot
+GIT_AUTHOR_DATE=2000-01-01T00:00:00Z GIT_COMMITTER_DATE=2000-01-01T00:00:00Z \
+    git -c user.name=CI -c user.email=ci@example.com commit --quiet --no-gpg-sign --message Snapshot
 
 cargo package --quiet --workspace --locked --no-verify
 cargo install --quiet --debug --root "$scratch/from-git" --locked --git "file://$PWD" sealpack sealpack-registry
@@ -22,13 +26,13 @@ cargo install --quiet --debug --root "$scratch/from-git" --locked --git "file://
 # The packages that may be published stand in for crates.io, with the checkout's profiles and locked versions.
 published=$(cargo metadata --no-deps --format-version 1 | jq -r '.packages[] | select(.publish != []) | "\(.name) \(.version)"')
 cd "$scratch/packages"
-cp ../repository/Cargo.lock .
+cp "$repository/Cargo.lock" .
 {
     printf '[workspace]\nresolver = "3"\nmembers = ["sealpack*"]\n'
-    sed -n '/^\[profile/,$p' ../repository/Cargo.toml
+    sed -n '/^\[profile/,$p' "$repository/Cargo.toml"
     echo '[patch.crates-io]'
 } >Cargo.toml
-rm -rf ../repository
+rm -rf "$repository"
 while read -r name version; do
     mkdir "$name"
     tar --extract --touch --strip-components 1 --directory "$name" --file "$CARGO_TARGET_DIR/package/$name-$version.crate"

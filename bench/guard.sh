@@ -6,5 +6,5 @@ if [[ -z ${SEALPACK_BIN_DIR:-} ]]; then
     cd "$(dirname "$0")/.."
     cargo build --quiet --release --workspace --bin sealpack --example guard
 fi
-built=${SEALPACK_BIN_DIR:-target/release}
+built=${SEALPACK_BIN_DIR:-${CARGO_TARGET_DIR:-target}/release}
 "$built/examples/guard" "$built/sealpack"

@@ -7,8 +7,9 @@ if (($# < 1 || $# > 2)); then echo "usage: bench/run.sh SKILLS [CORPUS]" >&2 && 
 root=$(realpath "$(dirname "$0")/..")
 if [[ -z ${SEALPACK_BIN_DIR:-} ]]; then
     (cd "$root" && cargo build --quiet --release --locked --workspace --bins --example guard)
+    SEALPACK_BIN_DIR=$(cd "$root" && realpath "${CARGO_TARGET_DIR:-target}/release")
 fi
-SEALPACK_BIN_DIR=$(realpath "${SEALPACK_BIN_DIR:-$root/target/release}")
+SEALPACK_BIN_DIR=$(realpath "$SEALPACK_BIN_DIR")
 FIGURES=$(mktemp)
 trap 'rm "$FIGURES"' EXIT
 export SEALPACK_BIN_DIR FIGURES SECONDS_EACH=${SECONDS_EACH:-3}
