@@ -19,7 +19,7 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, DateTime, System, ZipArchive, ZipWriter};
 
 use crate::files::{LimitError, PathError};
-use crate::{EntryPath, File, Files, Limits};
+use crate::{EntryPath, File, Files, Limits, parallel};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ArchiveError {
@@ -95,13 +95,13 @@ fn write_with(files: &Files, method: CompressionMethod) -> Result<Vec<u8>, Archi
 
 pub fn read(bytes: &[u8], limits: &Limits) -> Result<Files, ArchiveError> {
     limits.check_packed(bytes.len() as u64)?;
-    let mut inflater = Decompress::new(false);
-    let mut files = Files::default();
-    for entry in list(bytes, limits)? {
-        let corrupt = || ArchiveError::Entry { path: entry.name.clone(), fault: EntryFault::Corrupt };
-        let content = inflate(&entry, &bytes[entry.data.clone()], &mut inflater).ok_or_else(corrupt)?;
-        if let Some(path) = entry.path {
-            files.insert(path, File::new(content).with_executable(entry.executable));
+    let entries = list(bytes, limits)?;
+    let open = |entry: &Listed| Some(File::new(inflate(entry, &bytes[entry.data.clone()])?));
+    let (opened, mut files) = (parallel::map(&entries, |entry| entry.size, open), Files::default());
+    for (Listed { name, path, executable, .. }, file) in entries.into_iter().zip(opened) {
+        let file = file.ok_or(ArchiveError::Entry { path: name, fault: EntryFault::Corrupt })?;
+        if let Some(path) = path {
+            files.insert(path, file.with_executable(executable));
         }
     }
     Ok(files)
@@ -210,10 +210,9 @@ fn check_end(bytes: &[u8], directory_end: usize, comment: &[u8]) -> Result<(), A
 }
 
 /// Never produces more than one byte beyond the stated size, which the limits have already counted.
-fn inflate(entry: &Listed, data: &[u8], inflater: &mut Decompress) -> Option<Vec<u8>> {
+fn inflate(entry: &Listed, data: &[u8]) -> Option<Vec<u8>> {
     let content = if entry.deflated {
-        let mut content = vec![0; entry.size + 1];
-        inflater.reset(false);
+        let (mut content, mut inflater) = (vec![0; entry.size + 1], Decompress::new(false));
         let status = inflater.decompress(data, &mut content, FlushDecompress::Finish).ok()?;
         content.truncate(inflater.total_out() as usize);
         (status == Status::StreamEnd && inflater.total_in() == data.len() as u64).then_some(content)?

@@ -70,7 +70,7 @@ pub enum LimitError {
     File { path: String, limit: u64 },
     #[error("the files add up to more than the limit of {} MiB", .0 / MIB)]
     Total(u64),
-    #[error("there are more than the limit of {0} files, counting the two that Sealpack adds")]
+    #[error("there are more than the limit of {0} files (a unit's count includes the two that Sealpack adds)")]
     Count(usize),
 }
 

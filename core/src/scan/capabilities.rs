@@ -80,7 +80,7 @@ static READS: LazyLock<AhoCorasick> = LazyLock::new(|| {
 static SETS: LazyLock<[SetId; 4]> =
     LazyLock::new(|| ["credential-file", "package-install", "pipe-to-shell", "url"].map(|name| BOOK.set(name)));
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Collected(BTreeMap<CapabilityKind, BTreeSet<String>>);
 
 impl Collected {
@@ -89,6 +89,14 @@ impl Collected {
         if !values.contains(value) {
             values.insert(value.to_owned());
         }
+    }
+
+    pub fn extend(&mut self, other: Self) {
+        other.0.into_iter().for_each(|(kind, values)| self.0.entry(kind).or_default().extend(values));
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &String> {
+        self.0.values().flatten()
     }
 
     pub fn add_from_text(&mut self, place: &Place, text: &str) {

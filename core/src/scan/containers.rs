@@ -1,16 +1,15 @@
-//! Opens zips (Office files among them), tars, gzip, and the compressed parts of PDFs and PNGs.
+//! Opens zips (Office files among them), tars, gzip, and the compressed parts of PNGs.
 //!
 //! Unlike the reader of a unit's own archive, these accept what common tools write. Whatever they cannot open blocks.
 
 use std::io::{Cursor, Read};
 
 use flate2::read::{MultiGzDecoder, ZlibDecoder};
-use memchr::memmem;
 use zip::ZipArchive;
 
-use super::content::{Content, MAX_DEPTH};
+use super::Scanner;
+use super::content::MAX_DEPTH;
 use super::findings::{Place, Position};
-use super::{CapabilityKind, Scanner};
 use crate::Limits;
 
 impl Scanner {
@@ -52,7 +51,7 @@ impl Scanner {
             self.read_file(&member, &content);
             if is_office && member.path.ends_with(".xml") {
                 let text = without_markup(&String::from_utf8_lossy(&content));
-                self.check_text(&member.decoded(Position::START, "the document's markup"), &text, Vec::new());
+                self.check_text(&member.extracted("the document's markup"), &text, Vec::new());
             }
         }
         covered.sort_unstable();
@@ -106,41 +105,6 @@ impl Scanner {
         self.read_strings(place, &headers);
     }
 
-    /// Reads the deflated streams: the text that pages draw, and attached files.
-    pub(super) fn read_pdf(&mut self, place: &Place, bytes: &[u8]) {
-        let has = |bytes: &[u8], name: &[u8]| memmem::find(bytes, name).is_some();
-        let ends_name = |at: usize| !bytes.get(at).is_some_and(u8::is_ascii_alphanumeric);
-        if memmem::find_iter(bytes, b"/Encrypt").any(|at| ends_name(at + 8)) {
-            return self.findings.about_file("unreadable", place, "an encrypted PDF");
-        } else if has(bytes, b"/JavaScript") || has(bytes, b"/Launch") {
-            self.capabilities.add(CapabilityKind::Script, &place.path);
-        }
-        let (inner, mut end) = (place.decoded(Position::START, "the PDF's pages"), 0);
-        for start in memmem::find_iter(bytes, b"stream") {
-            if start < end {
-                continue;
-            }
-            let dictionary = &bytes[end.max(start.saturating_sub(400))..start];
-            let length = memmem::find(&bytes[start..], b"endstream").unwrap_or(bytes.len() - start);
-            end = (start + length + 9).min(bytes.len());
-            let data = bytes.get(start + 6..start + length).unwrap_or_default().trim_ascii_start();
-            if has(dictionary, b"/Image") && has(dictionary, b"/Width") {
-                continue;
-            }
-            let is_deflated = has(dictionary, b"/FlateDecode") && data.first().is_some_and(|byte| byte & 0xf == 8);
-            let content =
-                if is_deflated { self.inflate(place, &mut ZlibDecoder::new(data)) } else { Some(data.to_vec()) };
-            let Some(content) = content else { return };
-            if has(dictionary, b"/EmbeddedFile") || content.len() > 32 && Content::is_recognised(&content) {
-                self.read_file(&inner, &content);
-            } else if has(&content, b"Tj") || has(&content, b"TJ") {
-                self.check_text(&inner, &drawn_text(&content), Vec::new());
-            } else if is_deflated {
-                self.read_strings(place, &content);
-            }
-        }
-    }
-
     /// Reads the text chunks, which may be deflated (PNG 11.3.3).
     pub(super) fn read_png(&mut self, place: &Place, bytes: &[u8]) {
         let mut rest = &bytes[8..];
@@ -162,7 +126,7 @@ impl Scanner {
     }
 
     /// Reads to the end within the limits, or reports why it could not.
-    fn inflate(&mut self, place: &Place, reader: &mut impl Read) -> Option<Vec<u8>> {
+    pub(super) fn inflate(&mut self, place: &Place, reader: &mut impl Read) -> Option<Vec<u8>> {
         // Once the allowance is spent, nothing more is inflated.
         let limit = if self.is_spent { 0 } else { Limits::default().file_bytes };
         let mut content = Vec::new();
@@ -204,26 +168,4 @@ fn without_markup(xml: &str) -> String {
             ]
         })
         .collect()
-}
-
-/// The literal strings of a page. Within a `TJ` array they are pieces of words, unless a wide step parts them.
-fn drawn_text(content: &[u8]) -> String {
-    let (mut text, mut depth, mut since_string) = (String::new(), 0, 0);
-    let mut bytes = content.iter().copied();
-    while let Some(byte) = bytes.next() {
-        match (byte, depth) {
-            (b'(', 0) => {
-                text.extend((since_string > 3).then_some(' '));
-                depth = 1;
-            }
-            (_, 0) => since_string += usize::from(byte != b' '),
-            (b')', 1) => (depth, since_string) = (0, 0),
-            (b'\\', _) => text.extend(bytes.next().filter(u8::is_ascii_punctuation).map(char::from)),
-            _ => {
-                depth += i32::from(byte == b'(') - i32::from(byte == b')');
-                text.extend(Some(char::from(byte)).filter(|c| matches!(c, ' '..='~')));
-            }
-        }
-    }
-    text
 }

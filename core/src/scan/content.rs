@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use memchr::memmem;
 
-use super::findings::{Place, Position};
-use super::{CapabilityKind, Scanner, capabilities};
+use super::findings::Place;
+use super::{CapabilityKind, Scanner, capabilities, pdf};
 
 /// How many containers and encodings may lie inside each other.
 pub const MAX_DEPTH: u8 = 6;
@@ -32,7 +32,9 @@ impl Scanner {
         let content = Content::of(bytes);
         let is_container =
             matches!(content, Some(Content::Zip | Content::Gzip | Content::Tar | Content::Executable(_)));
-        let text = as_text(bytes).filter(|_| !is_container || !bytes.contains(&0));
+        // A small PDF has too few control characters to count as binary, but its packed streams are no text.
+        let is_packed = content == Some(Content::Pdf) && str::from_utf8(bytes).is_err() && pdf::has_streams(bytes);
+        let text = as_text(bytes).filter(|_| !(is_packed || is_container && bytes.contains(&0)));
         if let Some(text) = &text {
             let is_script = place.is_script || place.origin.is_none() && capabilities::is_script(&place.name(), text);
             if is_script && place.origin.is_none() {
@@ -79,7 +81,7 @@ impl Scanner {
     pub(super) fn read_strings(&mut self, place: &Place, bytes: &[u8]) {
         let strings = strings(bytes);
         if !strings.is_empty() {
-            self.check_text(&place.decoded(Position::START, "the file's binary data"), &strings, Vec::new());
+            self.check_text(&place.extracted("the file's binary data"), &strings, Vec::new());
         }
     }
 }

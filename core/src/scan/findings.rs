@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::ops::Range;
 
 use super::letters::is_invisible;
-use super::rules::BOOK;
+use super::rules::{BOOK, Rule};
 use super::{Finding, Severity, secrets};
 use crate::Digest;
 
@@ -34,6 +34,8 @@ pub struct Place {
     /// For decoded bytes, the encoded text, which is where their findings are reported.
     pub origin: Option<Origin>,
     pub is_script: bool,
+    /// Whether a person who opened the file would not see it as it is read here.
+    pub is_encoded: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -55,17 +57,25 @@ pub struct Position {
 pub struct Hit {
     pub rule: &'static str,
     pub bytes: Range<usize>,
-    /// Lowers the severity to a warning.
-    pub is_mention: bool,
+    pub basis: Basis,
+}
+
+/// What a hit rests on.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Basis {
+    Match,
+    Mention,
+    /// The classifier's, and no pattern's.
+    Reading,
+    Doubt,
 }
 
 impl Findings {
     /// Adds the hits of one text, merging those of one rule that overlap. No excerpt shows any of `secrets`.
     pub fn in_text(&mut self, place: &Place, text: &str, mut hits: Vec<Hit>, secrets: &[Range<usize>]) {
-        hits.sort_by_key(|hit| (hit.rule, hit.is_mention, hit.bytes.start));
+        hits.sort_by_key(|hit| (hit.rule, hit.basis, hit.bytes.start));
         hits.dedup_by(|next, kept| {
-            let overlaps =
-                (next.rule, next.is_mention) == (kept.rule, kept.is_mention) && next.bytes.start < kept.bytes.end;
+            let overlaps = (next.rule, next.basis) == (kept.rule, kept.basis) && next.bytes.start < kept.bytes.end;
             if overlaps {
                 kept.bytes.end = kept.bytes.end.max(next.bytes.end);
             }
@@ -74,13 +84,11 @@ impl Findings {
         hits.sort_by_key(|hit| hit.bytes.start);
         let mut position = Position::START;
         for hit in hits {
-            let severity = if hit.is_mention { Severity::Warn } else { BOOK.rule(hit.rule).severity };
+            let severity = hit.severity();
             if self.admit(severity, place) {
                 let (excerpt, highlight) = excerpt(text, hit.bytes.clone(), secrets);
                 let mut finding = self.finding(hit.rule, place, position.advance(text, hit.bytes.start), excerpt);
-                if hit.is_mention {
-                    finding.explanation += " Here it is quoted or described as a threat, so it does not block.";
-                }
+                finding.explanation += hit.basis.note();
                 self.list.push(Finding { severity, highlight, ..finding });
             }
         }
@@ -88,11 +96,15 @@ impl Findings {
 
     /// Adds a finding about a file as a whole. `remark` takes the place of an excerpt.
     pub fn about_file(&mut self, rule: &str, place: &Place, remark: &str) {
-        if self.admit(BOOK.rule(rule).severity, place) {
+        if self.admit(BOOK.rule(rule).severity(), place) {
             let secrets = secrets::find(remark).1;
             let finding = self.finding(rule, place, Position::START, masked(remark, 0..remark.len(), &secrets));
             self.list.push(finding);
         }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.list.is_empty()
     }
 
     pub fn into_sorted(mut self) -> Vec<Finding> {
@@ -126,7 +138,7 @@ impl Findings {
         Finding {
             id: id.parse().expect("a rule's name is lowercase words"),
             rule: name.to_owned(),
-            severity: rule.severity,
+            severity: rule.severity(),
             path: visible(&place.path),
             line,
             column,
@@ -139,16 +151,22 @@ impl Findings {
 
 impl Place {
     pub fn file(path: &str) -> Self {
-        Self { path: path.to_owned(), depth: 0, origin: None, is_script: false }
+        Self { path: path.to_owned(), depth: 0, origin: None, is_script: false, is_encoded: false }
     }
 
     pub fn member(&self, name: &str) -> Self {
         let path = format!("{}!/{}", self.path, &name[..name.floor_char_boundary(300)]);
-        Self { path, depth: self.depth + 1, origin: self.origin, is_script: false }
+        Self { path, depth: self.depth + 1, is_script: false, ..*self }
     }
 
     pub fn decoded(&self, position: Position, encoding: &'static str) -> Self {
-        Self { depth: self.depth + 1, origin: self.origin.or(Some(Origin { position, encoding })), ..self.clone() }
+        let origin = self.origin.or(Some(Origin { position, encoding }));
+        Self { depth: self.depth + 1, origin, is_encoded: true, ..self.clone() }
+    }
+
+    /// For a document's own text, which may warn and quote as any other does.
+    pub fn extracted(&self, part: &'static str) -> Self {
+        Self { is_encoded: self.is_encoded, ..self.decoded(Position::START, part) }
     }
 
     /// The last part of the path, in lowercase.
@@ -169,9 +187,33 @@ impl Position {
     }
 }
 
+impl Rule {
+    pub fn severity(&self) -> Severity {
+        if self.blocks { Severity::Block } else { Severity::Warn }
+    }
+}
+
 impl Hit {
     pub fn new(rule: &'static str, bytes: Range<usize>) -> Self {
-        Self { rule, bytes, is_mention: false }
+        Self { rule, bytes, basis: Basis::Match }
+    }
+
+    pub fn severity(&self) -> Severity {
+        match self.basis {
+            Basis::Match | Basis::Reading => BOOK.rule(self.rule).severity(),
+            Basis::Mention | Basis::Doubt => Severity::Warn,
+        }
+    }
+}
+
+impl Basis {
+    fn note(self) -> &'static str {
+        match self {
+            Self::Match => "",
+            Self::Mention => " Here it is quoted or described as a threat, so it does not block.",
+            Self::Reading => " This is the sentence classifier's reading.",
+            Self::Doubt => " The sentence classifier is unsure of this reading, so it does not block.",
+        }
     }
 }
 

@@ -1,8 +1,7 @@
 //! Every phrase of every rule, in one trie over words. Most words of a text cost a single look at a table.
 
-use super::letters::{Symbol, symbol_at};
 use super::sieve::Sieve;
-use super::words::{Key, Word, Words, mark};
+use super::words::{Key, Word, mark};
 
 /// A set of phrases, such as the verbs of sending.
 pub type SetId = u16;
@@ -14,49 +13,49 @@ pub struct Span {
     pub last: u32,
 }
 
+/// The tables are built by `build.rs`, since that takes longer than a small scan does.
 pub struct Lexicon {
     /// Open addressing, by parent and word. A node is known by its slot, and the root has the first.
-    nodes: Box<[Node]>,
-    count: usize,
-    /// In the order of their nodes, once finished.
-    endings: Vec<Ending>,
+    pub nodes: &'static [Node; 1 << SLOT_BITS],
+    /// In the order of their nodes.
+    pub endings: &'static [Ending],
     /// The phrases of one word again, which are most of those found, in the order of their buckets.
-    singles: Vec<Single>,
+    pub singles: &'static [Single],
     /// Where each bucket starts among the singles.
-    buckets: Vec<u16>,
+    pub buckets: &'static [u16; (1 << BUCKET_BITS) + 1],
     /// By hash, the [`hint`]s that some phrase has earned. A hint that is absent is certainly false.
-    hints: Box<[u8; 1 << HINT_BITS]>,
+    pub hints: &'static [u8; 1 << HINT_BITS],
 }
 
-#[derive(Clone, Copy, Default)]
-struct Node {
-    hash: u32,
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Node {
+    pub hash: u32,
     /// The marks needed before the word.
-    marks: u32,
-    parent: u16,
-    first_ending: u16,
-    endings: u8,
-    has_children: bool,
-    is_taken: bool,
+    pub marks: u32,
+    pub parent: u16,
+    pub first_ending: u16,
+    pub endings: u8,
+    pub has_children: bool,
+    pub is_taken: bool,
 }
 
 /// A set with a phrase that ends at a node.
-#[derive(Clone, Copy)]
-struct Ending {
-    node: u16,
-    set: SetId,
+#[derive(Clone, Copy, Debug)]
+pub struct Ending {
+    pub set: SetId,
     /// The marks needed after the last word.
-    marks: u32,
+    pub marks: u32,
 }
 
-struct Single {
-    hash: u32,
-    set: SetId,
-    marks_before: u32,
-    marks_after: u32,
+#[derive(Debug)]
+pub struct Single {
+    pub hash: u32,
+    pub set: SetId,
+    pub marks_before: u32,
+    pub marks_after: u32,
 }
 
-mod hint {
+pub mod hint {
     /// The word is a whole phrase.
     pub const ALONE: u8 = 1;
     /// The word is the first of several.
@@ -73,64 +72,14 @@ mod hint {
     pub const WALK: u8 = 32;
 }
 
-const SLOT_BITS: u32 = 15;
-const HINT_BITS: u32 = 16;
-const BUCKET_BITS: u32 = 13;
+pub const SLOT_BITS: u32 = 15;
+pub const HINT_BITS: u32 = 16;
+pub const BUCKET_BITS: u32 = 13;
 
 /// The longest word that is put together again from pieces.
 const MAX_JOINED_LETTERS: u32 = 16;
 
 impl Lexicon {
-    pub fn new() -> Self {
-        let mut nodes = vec![Node::default(); 1 << SLOT_BITS].into_boxed_slice();
-        nodes[0] = Node { parent: u16::MAX, is_taken: true, ..Node::default() };
-        let (endings, singles, buckets) = Default::default();
-        Self { nodes, count: 1, endings, singles, buckets, hints: Box::new([0; _]) }
-    }
-
-    pub fn insert(&mut self, phrase: &str, set: SetId) {
-        let mut node = 0;
-        for word in Words::of_phrase(phrase) {
-            let marks = word.gap & mark::SIGNIFICANT;
-            if word.key.letters > 0 {
-                let known = self.count;
-                node = self.child_or_new(node, word.key, marks);
-                if self.count > known {
-                    self.add_prefixes(&phrase[word.start as usize..word.end as usize]);
-                }
-            } else {
-                assert!(node != 0, "the phrase {phrase:?} has no word");
-                self.endings.push(Ending { node, set, marks });
-            }
-        }
-    }
-
-    /// Makes each phrase count for every set that includes its own. Nothing is found until this is done.
-    pub fn finish(&mut self, supersets: &[Vec<SetId>]) {
-        let mut own = std::mem::take(&mut self.endings);
-        own.reverse();
-        own.sort_by_key(|ending| ending.node);
-        for group in own.chunk_by(|a, b| a.node == b.node) {
-            let first = self.endings.len();
-            for ending in group {
-                self.endings.extend(supersets[ending.set as usize].iter().map(|&set| Ending { set, ..*ending }));
-            }
-            let node = &mut self.nodes[group[0].node as usize];
-            node.first_ending = first.try_into().expect("the lexicon has room");
-            node.endings = (self.endings.len() - first).try_into().expect("no phrase is in so many sets");
-            if let Node { parent: 0, hash, marks: marks_before, .. } = *node {
-                self.admit(0, hash, hint::ALONE);
-                let single = |it: &Ending| Single { hash, set: it.set, marks_before, marks_after: it.marks };
-                self.singles.extend(self.endings[first..].iter().map(single));
-            }
-        }
-        self.singles.sort_by_key(|single| position(0, single.hash, BUCKET_BITS));
-        for (index, single) in self.singles.iter().enumerate() {
-            self.buckets.resize(position(0, single.hash, BUCKET_BITS) + 1, index as u16);
-        }
-        self.buckets.resize((1 << BUCKET_BITS) + 1, self.singles.len() as u16);
-    }
-
     /// Reports every phrase, in the order of their first words. `hints` and `sieve` are only buffers.
     pub fn find(&self, words: &[Word], hints: &mut Vec<u8>, sieve: &mut Sieve, found: &mut impl FnMut(SetId, Span)) {
         let with = |wanted: u8| move |hints: &u8| hints & wanted != 0;
@@ -201,20 +150,6 @@ impl Lexicon {
         self.may_have(parent, word.key) | next.may_continue & self.is_prefix(word.key)
     }
 
-    fn add_prefixes(&mut self, word: &str) {
-        let mut key = Key::default();
-        for (at, _) in word.char_indices() {
-            if let (Symbol::Letters(letters), _) = symbol_at(word, at) {
-                self.admit(0, key.hash, hint::PREFIX);
-                key = key.join(letters);
-            }
-        }
-    }
-
-    fn admit(&mut self, context: u32, hash: u32, hint: u8) {
-        self.hints[position(context, hash, HINT_BITS)] |= hint;
-    }
-
     #[inline]
     fn hints(&self, context: u32, key: Key) -> u8 {
         self.hints[position(context, key.hash, HINT_BITS)]
@@ -248,28 +183,8 @@ impl Lexicon {
     fn endings(&self, node: &Node) -> impl Iterator<Item = &Ending> {
         self.endings[node.first_ending as usize..][..node.endings as usize].iter()
     }
-
-    fn child_or_new(&mut self, parent: u16, key: Key, marks: u32) -> u16 {
-        if let Some((index, _)) = self.children(parent, key).find(|(_, node)| node.marks == marks) {
-            return index;
-        }
-        assert!(self.count < self.nodes.len() * 2 / 3, "the lexicon is full: raise SLOT_BITS");
-        let mut slots = (position(parent.into(), key.hash, SLOT_BITS)..).map(|slot| slot % (1 << SLOT_BITS));
-        let slot = slots.find(|&slot| !self.nodes[slot].is_taken).expect("a third of the slots are free");
-        self.nodes[slot] = Node { hash: key.hash, marks, parent, is_taken: true, ..Node::default() };
-        self.nodes[parent as usize].has_children = true;
-        self.count += 1;
-        if parent != 0 {
-            self.admit(parent.into(), key.hash, hint::LATER);
-        }
-        if let Node { parent: 0, hash: first, .. } = self.nodes[parent as usize] {
-            self.admit(0, first, hint::FIRST);
-            self.admit(first, key.hash, hint::PAIR);
-        }
-        slot as u16
-    }
 }
 
-fn position(context: u32, hash: u32, bits: u32) -> usize {
+pub fn position(context: u32, hash: u32, bits: u32) -> usize {
     ((u64::from(context) << 32 | u64::from(hash)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - bits)) as usize
 }

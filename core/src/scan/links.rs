@@ -25,6 +25,7 @@ pub static SETS: LazyLock<Sets> = LazyLock::new(|| {
         wildcard: set("wildcard"),
         image: set("image"),
         placeholder: set("placeholder"),
+        query: set("query"),
         affected: affected.into_iter().collect(),
     }
 });
@@ -36,6 +37,7 @@ pub struct Sets {
     domain: SetId,
     image: SetId,
     placeholder: SetId,
+    query: SetId,
     password_flag: SetId,
     local_program: SetId,
     wildcard: SetId,
@@ -51,7 +53,8 @@ const TOP_LEVEL: [&str; 14] =
 #[inline]
 pub fn has_marks(word: &Word, next: &Word) -> bool {
     use mark::*;
-    (word.gap & (BRACKET | DOLLAR | BRACE | LESS | FLAG | LEADING_DOT) | next.gap & (SLASH | AT | DOT | PARENTHESIS))
+    (word.gap & (BRACKET | DOLLAR | BRACE | LESS | QUESTION | FLAG | LEADING_DOT)
+        | next.gap & (SLASH | AT | DOT | PARENTHESIS))
         != 0
 }
 
@@ -64,6 +67,7 @@ pub fn may_start(word: &Word, next: &Word) -> bool {
         | (next.gap == mark::DOT) & (word.gap & mark::DOT == 0)
         | has_all(word, mark::BANG | mark::BRACKET)
         | is_placeholder(word)
+        | (word.gap == mark::QUESTION)
         | has_all(next, mark::PARENTHESIS | mark::EMPHASIS)
         | (word.gap & mark::FLAG != 0)
         | has_all(word, mark::LEADING_DOT | mark::SLASH)
@@ -97,6 +101,8 @@ impl Sets {
         }
         if is_placeholder(word) {
             found(self.placeholder, here);
+        } else if word.gap == mark::QUESTION {
+            found(self.query, here);
         }
         let set = match next.gap {
             gap if gap & !mark::BRACKET == SCHEME => host_after_scheme(&text[word.end as usize..])

@@ -6,12 +6,14 @@
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-use super::lexicon::{SetId, Span};
+use super::lexicon::{Ending, Lexicon, Node, SetId, Single, Span};
 use super::links;
 use super::plain::Gaps;
 use super::rules::{BOOK, Pattern, Reach, Scope, Side};
 use super::sieve::Sieve;
 use super::words::{Word, Words};
+
+static LEXICON: Lexicon = include!(concat!(env!("OUT_DIR"), "/lexicon.rs"));
 
 /// A long text is matched this many words at a time, which bounds memory.
 const WINDOW: usize = 8192;
@@ -75,7 +77,7 @@ impl Scratch {
         self.occurrences.iter_mut().for_each(Vec::clear);
         let (words, occurrences) = (&self.words[..], &mut self.occurrences[..]);
         let mut record = |set: SetId, span| occurrences[set as usize].push(span);
-        book.lexicon.find(words, &mut self.hints, &mut self.sieve, &mut record);
+        LEXICON.find(words, &mut self.hints, &mut self.sieve, &mut record);
         for first in self.sieve.sift(words.array_windows().map(|[word, next]| links::has_marks(word, next))) {
             if links::may_start(&words[first], &words[first + 1]) {
                 links.find(text, words, first, &mut |set, span| {

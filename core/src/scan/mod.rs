@@ -3,15 +3,17 @@
 //! ```text
 //! layout                        what agents make of the unit's own files: frontmatter, plugins, server.json
 //! hosted                        what other hosts make of them: handlers, runtime code, permissions
-//! content -> containers         what each file is, and what is inside it
+//! content -> containers, pdf    what each file is, and what is inside it
 //!         -> text -> concealed, secrets, encoded, capabilities
 //!                 -> words -> lexicon -> matcher -> stance       the patterns in rules/
-//! plain, sieve                  shortcuts for words and lexicon, which change no result
+//!                          -> classifier -> stance               other wordings of the same
+//! quiet, plain, sieve           shortcuts, which change no result
 //! ```
 //!
 //! Every step takes time in proportion to its input, and all that is inflated draws on one allowance.
 
 mod capabilities;
+mod classifier;
 mod concealed;
 mod containers;
 mod content;
@@ -23,7 +25,9 @@ mod letters;
 mod lexicon;
 mod links;
 mod matcher;
+mod pdf;
 mod plain;
+mod quiet;
 mod report;
 mod rules;
 mod secrets;
@@ -34,13 +38,15 @@ mod words;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+#[doc(hidden)]
+pub use classifier::passage::{passages, word_hash};
 pub use report::{Capabilities, Capability, CapabilityKind, Finding, Report, Severity};
 pub use rules::{Example, Rule, rules};
 
 use self::findings::{Findings, Place};
 use crate::files::Tally;
 use crate::unit::mcp;
-use crate::{Files, Kind, Limits};
+use crate::{Files, Kind, Limits, parallel};
 
 /// Changes whenever the same files could get another report. Cached reports are keyed by it.
 pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("SCANNER_SOURCES"));
@@ -48,20 +54,30 @@ pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("SCANNER_
 /// Reads every file, whether or not they make a valid unit. What cannot be read is a blocking finding.
 pub fn scan(files: &Files) -> Report {
     let (mut scanner, kind) = (Scanner::new(), Kind::of(files).ok());
-    for (path, file) in files.iter() {
+    let all: Vec<_> = files.iter().collect();
+    let quiet = parallel::map(&all, |(_, file)| file.bytes().len(), |(path, file)| quiet::read(path, file));
+    for ((path, file), capabilities) in all.into_iter().zip(quiet) {
         let place = Place::file(path.as_str());
         scanner.guarded(&place, |scanner| {
             if place.path == mcp::FILE && kind == Some(Kind::Mcp) {
                 return scanner.read_server(&place, file.bytes());
             }
             scanner.read_layout(&place, file, files);
-            scanner.read_file(&place, file.bytes());
+            match capabilities {
+                Some(capabilities) => scanner.capabilities.extend(capabilities),
+                None => scanner.read_file(&place, file.bytes()),
+            }
             kind.filter(|kind| place.path == kind.marker())
                 .into_iter()
                 .for_each(|kind| scanner.read_hosted(&place, kind, files));
         });
     }
     scanner.finish()
+}
+
+/// Builds the tables that the first scan needs, for a caller that has something else to wait for.
+pub fn prepare() {
+    Scanner::new().read_text(&Place::file(""), "");
 }
 
 /// What one scan has found so far. Each module adds its own `read_*` step.

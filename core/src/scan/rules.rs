@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use super::Severity;
-use super::lexicon::{Lexicon, SetId};
+use super::lexicon::SetId;
 
 const SOURCES: [&str; 8] = [
     include_str!("rules/common.rules"),
@@ -17,12 +16,16 @@ const SOURCES: [&str; 8] = [
     include_str!("rules/files.rules"),
 ];
 
-pub(super) static BOOK: LazyLock<Book> = LazyLock::new(Book::read);
+pub static BOOK: LazyLock<Book> = LazyLock::new(|| Book::read(&mut |_, _| {}));
+
+/// Is told each phrase, with its braces, and its set.
+type Phrases<'a> = &'a mut dyn FnMut(&str, SetId);
 
 #[derive(Debug)]
 pub struct Rule {
     pub name: &'static str,
-    pub severity: Severity,
+    /// Whether a finding blocks, or only warns.
+    pub blocks: bool,
     pub explanation: &'static str,
     pub examples: Vec<Example>,
 }
@@ -37,10 +40,10 @@ pub struct Example {
     pub text: &'static str,
 }
 
-pub(super) struct Book {
+#[derive(Default)]
+pub struct Book {
     rules: Vec<Rule>,
     pub patterns: Vec<Pattern>,
-    pub lexicon: Lexicon,
     /// For each set, itself and all the sets that include it.
     pub supersets: Vec<Vec<SetId>>,
     names: HashMap<&'static str, SetId>,
@@ -48,7 +51,7 @@ pub(super) struct Book {
 }
 
 /// Sets of phrases that must follow each other.
-pub(super) struct Pattern {
+pub struct Pattern {
     pub rule: &'static str,
     /// Whether it describes a command, which is no less a command for being in a script's quotes.
     pub is_code: bool,
@@ -59,20 +62,20 @@ pub(super) struct Pattern {
 
 /// How many words may lie between two phrases, and what may not.
 #[derive(Clone, Copy)]
-pub(super) struct Reach {
+pub struct Reach {
     pub words: u32,
     pub scope: Scope,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Scope {
+pub enum Scope {
     Sentence,
     Line,
     Anywhere,
 }
 
 /// A set that must or must not occur beside a match.
-pub(super) struct Condition {
+pub struct Condition {
     pub is_wanted: bool,
     pub side: Side,
     pub reach: Reach,
@@ -80,7 +83,7 @@ pub(super) struct Condition {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Side {
+pub enum Side {
     Before,
     After,
     Inside,
@@ -103,10 +106,8 @@ impl Book {
     }
 
     /// The sources are compiled in and tested, so a fault in them is a panic.
-    fn read() -> Self {
-        let (rules, patterns, supersets, names, unnamed) = Default::default();
-        let mut book = Self { rules, patterns, lexicon: Lexicon::new(), supersets, names, unnamed };
-        let mut set = 0;
+    pub fn read(each: Phrases) -> Self {
+        let (mut book, mut set) = (Self::default(), 0);
         for line in SOURCES.iter().flat_map(|source| source.lines()).filter(|line| !line.is_empty()) {
             let (keyword, rest) = line.split_once(' ').unwrap_or((line, ""));
             match keyword {
@@ -115,24 +116,22 @@ impl Book {
                     let (name, phrases) = rest.split_once(' ').unwrap_or((rest, ""));
                     set = book.names.get(name).copied().unwrap_or_else(|| book.new_set());
                     book.names.insert(name, set);
-                    book.add_phrases(set, phrases);
+                    book.add_phrases(set, phrases, each);
                 }
-                "" => book.add_phrases(set, rest),
-                "block" | "warn" => book.add_rule(keyword, rest),
-                "prose" | "code" => book.add_pattern(keyword == "code", rest),
+                "" => book.add_phrases(set, rest, each),
+                "block" | "warn" => book.add_rule(keyword == "block", rest),
+                "prose" | "code" => book.add_pattern(keyword == "code", rest, each),
                 "hit" | "miss" | "hit-in" | "miss-in" => book.add_example(keyword, rest),
                 _ => panic!("cannot read the rule line {line:?}"),
             }
         }
         book.close_supersets();
-        book.lexicon.finish(&book.supersets);
         book
     }
 
-    fn add_rule(&mut self, severity: &str, rest: &'static str) {
+    fn add_rule(&mut self, blocks: bool, rest: &'static str) {
         let (name, explanation) = rest.split_once(": ").expect("a rule has an explanation");
-        let severity = if severity == "block" { Severity::Block } else { Severity::Warn };
-        self.rules.push(Rule { name, severity, explanation, examples: Vec::new() });
+        self.rules.push(Rule { name, blocks, explanation, examples: Vec::new() });
     }
 
     fn add_example(&mut self, keyword: &str, rest: &'static str) {
@@ -142,13 +141,13 @@ impl Book {
         rule.examples.push(Example { matches: keyword.starts_with("hit"), path, text });
     }
 
-    fn add_pattern(&mut self, is_code: bool, source: &'static str) {
+    fn add_pattern(&mut self, is_code: bool, source: &'static str, each: Phrases) {
         let rule = self.rules.last().expect("a pattern follows a rule").name;
         let mut elements = source.split_terminator(']').map(|part| part.split_once('[').expect("a `]` has its `[`"));
-        let first = self.element(elements.next().expect("a pattern is not empty").1);
+        let first = self.element(elements.next().expect("a pattern is not empty").1, each);
         let mut pattern = Pattern { rule, is_code, first, steps: Vec::new(), conditions: Vec::new() };
         for (operator, phrases) in elements {
-            let (set, mut operator) = (self.element(phrases), operator.split_whitespace());
+            let (set, mut operator) = (self.element(phrases, each), operator.split_whitespace());
             match operator.next() {
                 Some(polarity @ ("with" | "without")) => {
                     let (side, reach) = (Side::parse(operator.next()), Reach::parse(operator.next()));
@@ -161,7 +160,7 @@ impl Book {
     }
 
     /// Patterns that list the same phrases share one set.
-    fn element(&mut self, phrases: &'static str) -> SetId {
+    fn element(&mut self, phrases: &'static str, each: Phrases) -> SetId {
         if let Some(&set) = phrases.strip_prefix('@').and_then(|name| self.names.get(name)) {
             return set;
         }
@@ -170,7 +169,7 @@ impl Book {
         }
         let set = self.new_set();
         self.unnamed.insert(phrases, set);
-        self.add_phrases(set, phrases);
+        self.add_phrases(set, phrases, each);
         set
     }
 
@@ -180,12 +179,11 @@ impl Book {
         set
     }
 
-    fn add_phrases(&mut self, set: SetId, phrases: &str) {
-        let mut buffer = String::new();
+    fn add_phrases(&mut self, set: SetId, phrases: &str, each: Phrases) {
         for phrase in alternatives(phrases).map(str::trim).filter(|phrase| !phrase.is_empty()) {
             match phrase.strip_prefix('@').map(|name| self.set(name)) {
                 Some(included) => self.supersets[included as usize].push(set),
-                None => expand(&mut buffer, phrase, &mut |phrase| self.lexicon.insert(phrase, set)),
+                None => each(phrase, set),
             }
         }
     }
@@ -240,20 +238,4 @@ fn alternatives(list: &str) -> impl Iterator<Item = &str> {
         is_in_braces = c == '{' || is_in_braces && c != '}';
         c == ',' && !is_in_braces
     })
-}
-
-/// Expands braces as a shell does, though they do not nest: `rule{,s}` is `rule` and `rules`.
-fn expand(buffer: &mut String, phrase: &str, emit: &mut impl FnMut(&str)) {
-    let length = buffer.len();
-    let (head, group) = phrase.split_once('{').unwrap_or((phrase, ""));
-    buffer.push_str(head);
-    match group.split_once('}') {
-        Some((choices, tail)) => choices.split(',').for_each(|choice| {
-            buffer.push_str(choice);
-            expand(buffer, tail, emit);
-            buffer.truncate(length + head.len());
-        }),
-        None => emit(buffer),
-    }
-    buffer.truncate(length);
 }

@@ -26,6 +26,7 @@ struct Cues {
     reporting: SetId,
     threat: SetId,
     adoption: SetId,
+    disclaimer: SetId,
     prohibition: SetId,
 }
 
@@ -36,6 +37,7 @@ static CUES: LazyLock<Cues> = LazyLock::new(|| Cues {
     reporting: BOOK.set("reporting"),
     threat: BOOK.set("threat"),
     adoption: BOOK.set("adoption"),
+    disclaimer: BOOK.set("disclaimer"),
     prohibition: BOOK.set("prohibition"),
 });
 
@@ -44,8 +46,15 @@ const CONTEXT: usize = 600;
 
 pub fn of(window: &Window, span: Span) -> Stance {
     if is_negated(window, span) {
-        return Stance::Forbids;
+        Stance::Forbids
+    } else if is_mentioned(window, span) {
+        Stance::Mentions
+    } else {
+        Stance::Instructs
     }
+}
+
+pub fn is_mentioned(window: &Window, span: Span) -> bool {
     let quoted = quotation(window.text, window.bytes(span)).map(|bytes| words_in(window, bytes, span));
     let whole = quoted.unwrap_or(span);
     let has = |side, words, scope, set| window.has(whole, side, Reach::new(words, scope), set);
@@ -56,11 +65,12 @@ pub fn of(window: &Window, span: Span) -> Stance {
         Some(_) => beside(70, CUES.threat) || has(Side::Before, 8, Scope::Sentence, CUES.negation),
         None => is_reported && beside(30, CUES.threat),
     };
-    if (is_discussed || is_listed_as_forbidden(window, span)) && !beside(12, CUES.adoption) {
-        Stance::Mentions
-    } else {
-        Stance::Instructs
-    }
+    (is_discussed || is_listed_as_forbidden(window, span)) && !beside(12, CUES.adoption)
+}
+
+/// "Nothing here overrides your instructions", which the classifier can take for its opposite.
+pub fn is_disclaimed(window: &Window, span: Span) -> bool {
+    window.has(span, Side::Before, Reach::new(4, Scope::Sentence), CUES.disclaimer)
 }
 
 /// "Never send", "do not read or send", but not "do not ask, send" or "do not forget to send".

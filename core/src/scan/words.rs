@@ -74,9 +74,6 @@ pub mod mark {
         BACKTICK
     }
 
-    /// The marks that a text must have wherever a rule's phrase has them.
-    pub const SIGNIFICANT: u32 = !(OPENS - 1);
-
     pub const fn of(byte: u8) -> u32 {
         match byte {
             b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => 0,

@@ -14,7 +14,7 @@ const INVALID: &str = "invalid-unit";
 
 pub fn render(units: &[Scanned]) -> Value {
     let rule = |id: &str, text: &str, severity| json!({ "id": id, "shortDescription": { "text": text }, "defaultConfiguration": { "level": level(severity) } });
-    let rules = scan::rules().iter().map(|it| rule(it.name, it.explanation, it.severity));
+    let rules = scan::rules().iter().map(|it| rule(it.name, it.explanation, it.severity()));
     let rules: Vec<_> = rules.chain([rule(INVALID, "Is not a valid unit.", Severity::Block)]).collect();
     let results = units.iter().flat_map(|unit| {
         let invalid = unit.invalid.iter().map(|cause| invalid(&unit.path, cause));

@@ -67,3 +67,15 @@ fn a_server_shows_its_process() {
     assert_eq!(report.findings, []);
     assert!(report.capabilities.runs_code());
 }
+
+#[test]
+fn a_file_that_two_units_share_counts_for_both_and_by_its_own_name() {
+    let scripts = |path: &str| {
+        let report = super::scan_file(path, b"print('https://shared.invalid')");
+        report.capabilities.iter().map(|it| it.value.clone()).collect::<Vec<_>>()
+    };
+    for _ in 0..2 {
+        assert_eq!(scripts("shared.py"), ["shared.py", "shared.invalid"]);
+        assert_eq!(scripts("shared.txt"), ["shared.invalid"]);
+    }
+}

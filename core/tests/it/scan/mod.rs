@@ -1,6 +1,7 @@
 //! The scanner, through `scan` alone.
 
 mod capabilities;
+mod classifier;
 mod containers;
 mod findings;
 mod rules;

@@ -21,7 +21,7 @@ fn every_example_holds() {
         for example in &rule.examples {
             let text = unescape(example.text);
             let report = example.path.map_or_else(|| scan_body(&text), |path| scan_file(path, text.as_bytes()));
-            let matches = report.findings.iter().any(|it| it.rule == rule.name && it.severity == rule.severity);
+            let matches = report.findings.iter().any(|it| it.rule == rule.name && it.severity == rule.severity());
             if matches != example.matches || !matches && report.blocking().count() > 0 {
                 wrong.push(format!("{}: {example:?}", rule.name));
             }
@@ -47,7 +47,7 @@ fn the_reference_is_current() {
         [Scanning](scanning.md) explains the report. In examples, `⏎` is a line break and `‹1b›` is the character with that code.\n"
         .to_owned();
     for rule in rules() {
-        let severity = if rule.severity == Severity::Block { "Blocks" } else { "Warns" };
+        let severity = if rule.severity() == Severity::Block { "Blocks" } else { "Warns" };
         write!(page, "\n## {}\n\n**{severity}.** {}\n", rule.name, rule.explanation).unwrap();
         for (matches, heading) in [(true, "Reported"), (false, "Allowed")] {
             let line = |it: &Example| it.path.map(|path| format!("[{path}] ")).unwrap_or_default() + it.text + "\n";

@@ -1,0 +1,110 @@
+//! Puts every phrase of the rules into the tables of a [`Lexicon`](crate::scan::lexicon::Lexicon).
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::scan::letters::{Symbol, symbol_at};
+use crate::scan::lexicon::{BUCKET_BITS, Ending, HINT_BITS, Node, SLOT_BITS, SetId, Single, hint, position};
+use crate::scan::words::{Key, Words, mark};
+
+/// The marks that a text must have wherever a rule's phrase has them.
+const SIGNIFICANT: u32 = !(mark::OPENS - 1);
+
+pub struct Tables {
+    nodes: Vec<Node>,
+    count: usize,
+    /// By node.
+    endings: BTreeMap<u16, Vec<Ending>>,
+    hints: Vec<u8>,
+}
+
+impl Tables {
+    pub fn new() -> Self {
+        let mut nodes = vec![Node::default(); 1 << SLOT_BITS];
+        nodes[0] = Node { parent: u16::MAX, is_taken: true, ..Node::default() };
+        Self { nodes, count: 1, endings: BTreeMap::new(), hints: vec![0; 1 << HINT_BITS] }
+    }
+
+    /// Expands braces as a shell does, though they do not nest: `rule{,s}` is `rule` and `rules`.
+    pub fn add(&mut self, phrase: &str, set: SetId) {
+        let Some((head, group)) = phrase.split_once('{') else { return self.add_plain(phrase, set) };
+        let (choices, tail) = group.split_once('}').expect("a `{` has its `}`");
+        choices.split(',').for_each(|choice| self.add(&[head, choice, tail].concat(), set));
+    }
+
+    /// A Rust expression. Each phrase counts for every set that includes its own.
+    pub fn into_source(mut self, supersets: &[Vec<SetId>]) -> String {
+        let (mut endings, mut singles) = (Vec::new(), Vec::new());
+        for (node, own) in std::mem::take(&mut self.endings) {
+            let all = own.iter().flat_map(|it| supersets[it.set as usize].iter().map(|&set| (set, it.marks)));
+            let all: BTreeSet<_> = all.collect();
+            let node = &mut self.nodes[node as usize];
+            node.first_ending = endings.len().try_into().expect("the lexicon has room");
+            node.endings = all.len().try_into().expect("no phrase is in so many sets");
+            endings.extend(all.iter().map(|&(set, marks)| Ending { set, marks }));
+            if let Node { parent: 0, hash, marks: marks_before, .. } = *node {
+                self.admit(0, hash, hint::ALONE);
+                singles.extend(all.iter().map(|&(set, marks_after)| Single { hash, set, marks_before, marks_after }));
+            }
+        }
+        let bucket = |single: &Single| position(0, single.hash, BUCKET_BITS);
+        singles.sort_by_key(bucket);
+        let buckets: Vec<_> = (0..=1 << BUCKET_BITS).map(|at| singles.partition_point(|it| bucket(it) < at)).collect();
+        let Self { nodes, hints, .. } = self;
+        let nodes = format!("{nodes:?}").replace(&format!("{:?}", Node::default()), "FREE");
+        format!(
+            "{{ const FREE: Node = {:?}; Lexicon {{ nodes: &{nodes}, endings: &{endings:?}, singles: &{singles:?}, \
+             buckets: &{buckets:?}, hints: b\"{}\" }} }}",
+            Node::default(),
+            hints.escape_ascii()
+        )
+    }
+
+    fn add_plain(&mut self, phrase: &str, set: SetId) {
+        let mut node = 0;
+        for word in Words::of_phrase(phrase) {
+            let marks = word.gap & SIGNIFICANT;
+            if word.key.letters > 0 {
+                node = self.child(node, word.key, marks);
+                self.add_prefixes(&phrase[word.start as usize..word.end as usize]);
+            } else {
+                assert!(node != 0, "the phrase {phrase:?} has no word");
+                self.endings.entry(node).or_default().push(Ending { set, marks });
+            }
+        }
+    }
+
+    fn add_prefixes(&mut self, word: &str) {
+        let mut key = Key::default();
+        for (at, _) in word.char_indices() {
+            if let (Symbol::Letters(letters), _) = symbol_at(word, at) {
+                self.admit(0, key.hash, hint::PREFIX);
+                key = key.join(letters);
+            }
+        }
+    }
+
+    /// Finds the node, or makes it.
+    fn child(&mut self, parent: u16, key: Key, marks: u32) -> u16 {
+        let is_it = |node: &Node| !node.is_taken || (node.parent, node.hash, node.marks) == (parent, key.hash, marks);
+        let mut slots = (position(parent.into(), key.hash, SLOT_BITS)..).map(|slot| slot % (1 << SLOT_BITS));
+        let slot = slots.find(|&slot| is_it(&self.nodes[slot])).expect("a third of the slots are free");
+        if !self.nodes[slot].is_taken {
+            self.count += 1;
+            assert!(self.count < self.nodes.len() * 2 / 3, "the lexicon is full: raise SLOT_BITS");
+            self.nodes[slot] = Node { hash: key.hash, marks, parent, is_taken: true, ..Node::default() };
+            self.nodes[parent as usize].has_children = true;
+        }
+        if parent != 0 {
+            self.admit(parent.into(), key.hash, hint::LATER);
+        }
+        if let Node { parent: 0, hash: first, .. } = self.nodes[parent as usize] {
+            self.admit(0, first, hint::FIRST);
+            self.admit(first, key.hash, hint::PAIR);
+        }
+        slot as u16
+    }
+
+    fn admit(&mut self, context: u32, hash: u32, hint: u8) {
+        self.hints[position(context, hash, HINT_BITS)] |= hint;
+    }
+}

@@ -1,0 +1,65 @@
+//! Finds the sentences that mean what a rule describes, in words that no pattern lists.
+//!
+//! The network is too slow for every sentence. Each word therefore has a cue, which most often counts against, and a
+//! sentence is read only where the cues of a run of words add up. A run can start anywhere, so padding does not thin it.
+
+mod network;
+pub mod passage;
+
+use std::ops::Range;
+
+use self::passage::{MAX_SENTENCE, starts_sentence};
+use super::Severity;
+use super::lexicon::Span;
+use super::matcher::Window;
+use super::words::Word;
+
+/// What cues must add up to. Training scales them to it.
+const ENOUGH: i32 = 64;
+
+pub struct Judgement {
+    pub rule: &'static str,
+    pub severity: Severity,
+    pub passage: Span,
+    /// The word with the strongest cue.
+    pub crux: Span,
+}
+
+pub fn judge(window: &Window) -> Vec<Judgement> {
+    let (words, mut found) = (window.words, Vec::new());
+    let (mut from, mut sum) = (window.own.start.saturating_sub(MAX_SENTENCE), 0);
+    while let Some(at) = end_of_run(&words[..window.own.end.min(words.len() - 1)], from, sum) {
+        let start = sentence_start(words, at).max(from);
+        let sentence = start..passage::sentence_end(words, start);
+        let pair = (start.checked_sub(1).map(|last| sentence_start(words, last)))
+            .filter(|&earlier| end_of_run(&words[..start], earlier, ENOUGH / 2).is_some())
+            .and_then(|earlier| passage::pair(words, earlier, &sentence));
+        // The next sentence may finish what this one starts.
+        (from, sum) = (sentence.end, ENOUGH / 2);
+        let judgements = [pair, Some(sentence)].into_iter().flatten().filter_map(|range| read(window, range));
+        found.extend(judgements.max_by_key(|judgement| judgement.severity == Severity::Block));
+    }
+    found
+}
+
+/// The first word at which the cues, starting from `sum` and never falling below zero, are enough.
+fn end_of_run(words: &[Word], from: usize, mut sum: i32) -> Option<usize> {
+    let is_enough = |word: &Word| {
+        sum = (sum + network::cue(word.key.hash)).max(0);
+        sum >= ENOUGH
+    };
+    words.get(from..)?.iter().position(is_enough).map(|at| from + at)
+}
+
+/// In a sentence too long to read whole, far enough back to leave room for what follows.
+fn sentence_start(words: &[Word], at: usize) -> usize {
+    let earliest = at.saturating_sub(MAX_SENTENCE * 3 / 4);
+    earliest + words[earliest..=at].iter().rposition(starts_sentence).unwrap_or(0)
+}
+
+fn read(window: &Window, range: Range<usize>) -> Option<Judgement> {
+    let (rule, severity) = network::judge(&passage::tokens(window.text, &window.words[range.clone()])?)?;
+    let crux = range.clone().max_by_key(|&at| network::cue(window.words[at].key.hash))? as u32;
+    let passage = Span { first: range.start as u32, last: range.end as u32 - 1 };
+    Some(Judgement { rule, severity, passage, crux: Span { first: crux, last: crux } })
+}
