@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use std::{env, io, thread};
 
 use jiff::Timestamp;
+use rayon::prelude::*;
 
 use crate::agents::{Agents, Home};
 use crate::http::Http;
@@ -100,16 +101,28 @@ impl Context {
         self.now().as_second().try_into().unwrap_or(0)
     }
 
+    /// Like [`Self::each`], for work that waits for nothing: more threads than processors would only cost memory.
+    pub fn compute<'a, T: Sync, R: Send>(
+        &self,
+        doing: &str,
+        items: &'a [T],
+        work: impl Fn(&'a T) -> R + Sync,
+    ) -> Vec<R> {
+        let work = self.counting(doing, items.len(), work);
+        if items.len() > 1 {
+            items.par_iter().with_max_len(1).map(&work).collect()
+        } else {
+            items.iter().map(work).collect()
+        }
+    }
+
     /// Maps `items` in parallel, in order, and reports progress as `doing`.
     pub fn each<'a, T: Sync, R: Send>(&self, doing: &str, items: &'a [T], work: impl Fn(&'a T) -> R + Sync) -> Vec<R> {
-        let (next, done) = (AtomicUsize::new(0), AtomicUsize::new(0));
-        let report = |done| (self.progress)(Progress::Working { doing, done, total: items.len() });
+        let (next, work) = (AtomicUsize::new(0), self.counting(doing, items.len(), work));
         let worker = || {
             let claimed = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-            let results = claimed.map_while(|index| Some((index, work(items.get(index)?))));
-            results.inspect(|_| report(done.fetch_add(1, Ordering::Relaxed) + 1)).collect::<Vec<_>>()
+            claimed.map_while(|index| Some((index, work(items.get(index)?)))).collect::<Vec<_>>()
         };
-        report(0);
         let mut results = thread::scope(|scope| {
             // If the system refuses a thread, the others take its share.
             let spawn = |_| thread::Builder::new().spawn_scoped(scope, worker).ok();
@@ -122,5 +135,17 @@ impl Context {
         });
         results.sort_by_key(|(index, _)| *index);
         results.into_iter().map(|(_, result)| result).collect()
+    }
+
+    /// `work`, reporting progress each time that it is done.
+    fn counting<T, R>(&self, doing: &str, total: usize, work: impl Fn(T) -> R + Sync) -> impl Fn(T) -> R + Sync {
+        let done = AtomicUsize::new(0);
+        let report = move |done| (self.progress)(Progress::Working { doing, done, total });
+        report(0);
+        move |item| {
+            let result = work(item);
+            report(done.fetch_add(1, Ordering::Relaxed) + 1);
+            result
+        }
     }
 }

@@ -76,7 +76,7 @@ impl Reply {
         let status = self.error.as_ref().map_or(u8::from(self.has_findings), |error| exit_status(error.category));
         let written = if json {
             let envelope = Envelope { ok: self.error.is_none(), data: self.data, error: self.error.map(Into::into) };
-            writeln!(std::io::stdout(), "{}", serde_json::json!(envelope))
+            serde_json::to_string(&envelope).map_err(Into::into).and_then(|line| writeln!(std::io::stdout(), "{line}"))
         } else {
             let written = self.text.write_to(std::io::stdout());
             let mut messages = Text::default();

@@ -44,7 +44,7 @@ words!(Verdict { Clean, Blocked });
 
 impl Scan {
     pub fn run(self, shell: &Shell) -> Result<Reply> {
-        let units = shell.context.each("Scanning", &folder::find_all(&self.paths, Take::Loadable)?, judge);
+        let units = shell.context.compute("Scanning", &folder::find_all(&self.paths, Take::Loadable)?, judge);
         let text = if self.sarif {
             Text::verbatim(format!("{:#}\n", sarif::render(&units)))
         } else if shell.json {

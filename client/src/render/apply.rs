@@ -103,7 +103,7 @@ impl<'a> Staging<'a> {
         let write = |(files, folder): &(&_, PathBuf)| {
             disk::extract(files, folder, true).map(|()| bytecode::prevent(files, folder))
         };
-        Error::gather(self.project.context.each("Writing", &writes, write)).map(drop)
+        Error::gather(self.project.context.compute("Writing", &writes, write)).map(drop)
     }
 
     fn prepare_settings(&mut self, Settings { texts, guarding, displaced, .. }: Settings) -> Result<()> {

@@ -18,7 +18,17 @@ use crate::{Error, Result};
 const LITTER: [&str; 6] = [".git", ".sealpack", "__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini"];
 
 /// What is the author's, but not for publishing.
-const LOCAL: [&str; 7] = ["node_modules", "__pycache__", ".venv", ".pytest_cache", ".envrc", ".netrc", ".pypirc"];
+const LOCAL: [&str; 9] = [
+    "node_modules",
+    "__pycache__",
+    ".venv",
+    ".pytest_cache",
+    ".envrc",
+    ".netrc",
+    ".pypirc",
+    ".npmrc",
+    ".git-credentials",
+];
 
 /// Which of a folder's files to take.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -228,7 +238,9 @@ fn find_in_folder(root: &Path, take: Take) -> Result<Vec<Found>> {
         if entry.file_type().is_dir() || entry.depth() == 0 {
             walk.skip_current_dir();
         }
-        let real = disk::resolve(path);
+        // The walk follows no link below the root, so only a link itself needs resolving.
+        let below = path.strip_prefix(root).ok().filter(|_| entry.depth() > 0 && entry.file_type().is_dir());
+        let real = below.map_or_else(|| disk::resolve(path), |below| real_root.join(below));
         if take == Take::Authored && !real.starts_with(&real_root) {
             return Err(leads_outside(path, root));
         } else if !(take == Take::Authored && entry.depth() > 0 && is_installed(&real)) && seen.insert(real) {
@@ -257,11 +269,6 @@ fn server_of_repository(root: &Path) -> Result<Vec<Found>> {
         }
     }
     Ok(tree.find(root, "", Take::Authored))
-}
-
-/// The units among the files of an archive or of any other tree in memory, which `path` names in messages.
-pub fn find_in_files(path: &Path, all: &Files, take: Take) -> Vec<Found> {
-    Tree::of(&path.file_stem().unwrap_or_default().to_string_lossy(), all).find(path, "", take)
 }
 
 /// A link inside the folder is read as a copy of its target.

@@ -166,7 +166,11 @@ pub fn fetch_checked(gate: &Gate, claim: &Claim) -> Result<Checked> {
         Some(Ok(checked)) => Ok(checked),
         // The digest does not cover `SIGNATURE`, so another copy of the same files may yet pass.
         Some(Err(error)) => download(gate, claim).map_or(Err(error), |files| gate.check(claim, files)),
-        None => gate.check(claim, download(gate, claim)?),
+        None => {
+            // There is a thread for each download, and each would need memory of its own to check one.
+            let files = download(gate, claim)?;
+            rayon::scope(|_| gate.check(claim, files))
+        }
     }
 }
 

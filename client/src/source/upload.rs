@@ -23,7 +23,7 @@ pub fn chosen(
 ) -> Result<Vec<Offer>> {
     let is_chosen = |found: &Found| only.is_empty() || found.name().is_some_and(|name| only.contains(&name));
     Error::gather(
-        gate.context.each("Reading", found, |found| is_chosen(found).then(|| offer(found))).into_iter().flatten(),
+        gate.context.compute("Reading", found, |found| is_chosen(found).then(|| offer(found))).into_iter().flatten(),
     )
 }
 
