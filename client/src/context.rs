@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use std::{env, io, thread};
 
 use jiff::Timestamp;
-use rayon::prelude::*;
+use sealpack_core::parallel;
 
 use crate::agents::{Agents, Home};
 use crate::http::Http;
@@ -108,12 +108,7 @@ impl Context {
         items: &'a [T],
         work: impl Fn(&'a T) -> R + Sync,
     ) -> Vec<R> {
-        let work = self.counting(doing, items.len(), work);
-        if items.len() > 1 {
-            items.par_iter().with_max_len(1).map(&work).collect()
-        } else {
-            items.iter().map(work).collect()
-        }
+        parallel::map(items, self.counting(doing, items.len(), work))
     }
 
     /// Maps `items` in parallel, in order, and reports progress as `doing`.

@@ -97,7 +97,7 @@ pub fn read(bytes: &[u8], limits: &Limits) -> Result<Files, ArchiveError> {
     limits.check_packed(bytes.len() as u64)?;
     let entries = list(bytes, limits)?;
     let open = |entry: &Listed| Some(File::new(inflate(entry, &bytes[entry.data.clone()])?));
-    let (opened, mut files) = (parallel::map(&entries, |entry| entry.size, open), Files::default());
+    let (opened, mut files) = (parallel::map_sized(&entries, |entry| entry.size, open), Files::default());
     for (Listed { name, path, executable, .. }, file) in entries.into_iter().zip(opened) {
         let file = file.ok_or(ArchiveError::Entry { path: name, fault: EntryFault::Corrupt })?;
         if let Some(path) = path {

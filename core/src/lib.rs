@@ -18,7 +18,7 @@ pub mod files;
 pub mod key;
 pub mod log;
 pub mod name;
-mod parallel;
+pub mod parallel;
 pub mod scan;
 pub mod unit;
 pub mod verify;

@@ -29,7 +29,7 @@ pub struct Gate<'a> {
     pub context: &'a Context,
     pub trust: TrustList,
     pub policy: Policy,
-    /// Each anchored log, read at most once. Rayon's threads wait on these, so opening one must not need them.
+    /// Each anchored log, read at most once. The threads of `parallel` wait on these, so opening one must not need them.
     views: BTreeMap<Namespace, OnceLock<Result<View>>>,
 }
 

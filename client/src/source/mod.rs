@@ -14,7 +14,7 @@ mod web;
 use std::path::{Path, PathBuf};
 
 use sealpack_core::unit::mcp;
-use sealpack_core::{Draft, Files, Limits, Namespace, Unit, UnitName, archive};
+use sealpack_core::{Draft, Files, Limits, Namespace, Unit, UnitName, archive, parallel};
 use semver::{Version, VersionReq};
 
 pub use self::address::Address;
@@ -169,7 +169,7 @@ pub fn fetch_checked(gate: &Gate, claim: &Claim) -> Result<Checked> {
         None => {
             // There is a thread for each download, and each would need memory of its own to check one.
             let files = download(gate, claim)?;
-            rayon::scope(|_| gate.check(claim, files))
+            parallel::run(|| gate.check(claim, files))
         }
     }
 }

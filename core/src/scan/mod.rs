@@ -55,7 +55,7 @@ pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("SCANNER_
 pub fn scan(files: &Files) -> Report {
     let (mut scanner, kind) = (Scanner::new(), Kind::of(files).ok());
     let all: Vec<_> = files.iter().collect();
-    let quiet = parallel::map(&all, |(_, file)| file.bytes().len(), |(path, file)| quiet::read(path, file));
+    let quiet = parallel::map_sized(&all, |(_, file)| file.bytes().len(), |(path, file)| quiet::read(path, file));
     for ((path, file), capabilities) in all.into_iter().zip(quiet) {
         let place = Place::file(path.as_str());
         scanner.guarded(&place, |scanner| {
