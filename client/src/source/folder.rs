@@ -1,8 +1,8 @@
 //! Finds units in a folder or zip, and reads their files. Nothing here is verified.
 
 use std::collections::HashSet;
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use sealpack_core::files::{SIGNATURE, Tally};
 use sealpack_core::unit::{DESCRIPTOR, ados, mcp};
@@ -47,8 +47,13 @@ pub struct Found {
     /// Its folder in a tree in memory.
     pub within: String,
     take: Take,
-    /// Present if it is not a folder on disk.
-    loaded: Option<Result<Contents>>,
+    location: Location,
+}
+
+enum Location {
+    /// A folder, by its path without links.
+    Disk(PathBuf),
+    Memory(Result<Contents>),
 }
 
 #[derive(Clone, Default)]
@@ -138,11 +143,15 @@ impl Found {
     /// A unit in the folder `within` of a tree in memory, which `label` names in messages.
     pub fn loaded(label: &Path, within: &str, take: Take, contents: Result<Contents>) -> Self {
         let path = if within.is_empty() { label.to_owned() } else { label.join(within) };
-        Self { path, within: within.to_owned(), take, loaded: Some(contents) }
+        Self { path, within: within.to_owned(), take, location: Location::Memory(contents) }
     }
 
     pub fn on_disk(path: &Path, take: Take) -> Self {
-        Self { path: path.to_owned(), within: String::new(), take, loaded: None }
+        Self::resolved(path, disk::resolve(path), take)
+    }
+
+    fn resolved(path: &Path, real: PathBuf, take: Take) -> Self {
+        Self { path: path.to_owned(), within: String::new(), take, location: Location::Disk(real) }
     }
 
     pub fn read(&self) -> Result<Contents> {
@@ -151,7 +160,10 @@ impl Found {
 
     /// Like [`Self::read`], with errors that do not name the unit.
     pub fn contents(&self) -> Result<Contents> {
-        self.loaded.clone().unwrap_or_else(|| read_folder(&self.path, self.take))
+        match &self.location {
+            Location::Disk(real) => read_folder(&self.path, real, self.take),
+            Location::Memory(contents) => contents.clone(),
+        }
     }
 
     /// Whether it is a packed archive, which is taken exactly as it is.
@@ -218,36 +230,49 @@ pub(crate) fn marks_unit(name: &str, is_top: bool, content: impl FnOnce() -> Opt
 
 fn find_in_folder(root: &Path, take: Take) -> Result<Vec<Found>> {
     let (mut found, mut seen, real_root) = (Vec::new(), HashSet::new(), disk::resolve(root));
-    let is_searched = |entry: &DirEntry| entry.depth() == 0 || !take.leaves_out(disk::file_name(entry.path()));
-    let mut walk = WalkDir::new(root).sort_by_file_name().into_iter().filter_entry(is_searched);
-    while let Some(entry) = walk.next().transpose().at("read", root)? {
-        let path = entry.path();
-        let marks = |file: &PathBuf| marks_unit(disk::file_name(file), entry.depth() == 0, || disk::read(file).ok()?);
-        let markers: Vec<_> =
-            if entry.file_type().is_file() { continue } else { disk::list(path)?.into_iter().filter(marks).collect() };
+    // Each path that is still to be looked at, and whether it is a folder and no link to one.
+    let mut pending = vec![(root.to_owned(), true)];
+    while let Some((path, is_folder)) = pending.pop() {
+        let (path, is_top) = (&*path, path == root);
+        let marks = |file: &PathBuf| marks_unit(disk::file_name(file), is_top, || disk::read(file).ok()?);
+        let markers: Vec<_> = disk::list(path)?.into_iter().filter(marks).collect();
         let is_repository =
             || [".git", DESCRIPTOR, SIGNATURE].map(|name| path.join(name).exists()) == [true, false, false];
-        match &markers[..] {
-            [] => continue,
-            [server] if take == Take::Authored && server.ends_with(mcp::FILE) && is_repository() => {
-                found.extend(server_of_repository(path)?);
-                continue;
+        let is_server_repository =
+            take == Take::Authored && matches!(&markers[..], [only] if only.ends_with(mcp::FILE)) && is_repository();
+        if is_server_repository {
+            found.extend(server_of_repository(path)?);
+        }
+        if markers.is_empty() || is_server_repository {
+            if is_folder {
+                pending.extend(searched_in(path, take).at("read", root)?.into_iter().rev());
             }
-            _ => {}
+            continue;
         }
-        if entry.file_type().is_dir() || entry.depth() == 0 {
-            walk.skip_current_dir();
-        }
-        // The walk follows no link below the root, so only a link itself needs resolving.
-        let below = path.strip_prefix(root).ok().filter(|_| entry.depth() > 0 && entry.file_type().is_dir());
+        // The search follows no link below the root, so only a link itself needs resolving.
+        let below = path.strip_prefix(root).ok().filter(|_| !is_top && is_folder);
         let real = below.map_or_else(|| disk::resolve(path), |below| real_root.join(below));
         if take == Take::Authored && !real.starts_with(&real_root) {
             return Err(leads_outside(path, root));
-        } else if !(take == Take::Authored && entry.depth() > 0 && is_installed(&real)) && seen.insert(real) {
-            found.push(Found::on_disk(path, take));
+        } else if !(take == Take::Authored && !is_top && is_installed(&real)) && seen.insert(real.clone()) {
+            found.push(Found::resolved(path, real, take));
         }
     }
     Ok(found)
+}
+
+/// What in `folder` may be a unit or hold some, in order, and whether each is a folder and no link to one.
+fn searched_in(folder: &Path, take: Take) -> io::Result<Vec<(PathBuf, bool)>> {
+    let mut searched = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let (path, kind) = (entry.path(), entry.file_type()?);
+        if !kind.is_file() && !take.leaves_out(disk::file_name(&path)) {
+            searched.push((path, kind.is_dir()));
+        }
+    }
+    searched.sort_unstable_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
+    Ok(searched)
 }
 
 /// A sealed unit in an agent's folder, such as `.claude/skills`, is not the project's own work, and may be private.
@@ -272,9 +297,9 @@ fn server_of_repository(root: &Path) -> Result<Vec<Found>> {
 }
 
 /// A link inside the folder is read as a copy of its target.
-fn read_folder(folder: &Path, take: Take) -> Result<Contents> {
-    let (real, limits) = (disk::resolve(folder), Limits::default());
-    let mut contents = Contents { folder: disk::file_name(&real).to_owned(), ..Contents::default() };
+fn read_folder(folder: &Path, real: &Path, take: Take) -> Result<Contents> {
+    let limits = Limits::default();
+    let mut contents = Contents { folder: disk::file_name(real).to_owned(), ..Contents::default() };
     let (mut tally, mut folders) = (limits.tally(), limits.tally());
     let mut walk = WalkDir::new(folder).min_depth(1).follow_links(true).sort_by_file_name().into_iter();
     while let Some(entry) = walk.next() {
@@ -293,7 +318,7 @@ fn read_folder(folder: &Path, take: Take) -> Result<Contents> {
         if entry.path_is_symlink() {
             let target = disk::resolve(&path);
             // A link must not bring back what is left out, such as `.env`.
-            if !target.starts_with(&real) || take.left_out_part(&relative(&target, &real)).is_some() {
+            if !target.starts_with(real) || take.left_out_part(&relative(&target, real)).is_some() {
                 return Err(leads_outside(&path, folder));
             }
         }
@@ -317,7 +342,7 @@ fn load(entry: &DirEntry, folder: &Path, tally: &mut Tally) -> Result<(EntryPath
     let file = fs::File::open(path).at("read", path)?;
     let metadata = file.metadata().at("read", path)?;
     tally.add(&name, metadata.len()).map_err(Error::invalid)?;
-    let file = File::new(disk::read_up_to(file, metadata.len(), path)?);
+    let file = File::new(disk::read_expecting(file, metadata.len(), metadata.len(), path)?);
     Ok((name.parse().map_err(Error::invalid)?, file.with_executable(disk::is_executable(&metadata))))
 }
 

@@ -54,10 +54,20 @@ pub fn read_within(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
 /// Refuses more than `limit` bytes.
 pub fn read_up_to(file: fs::File, limit: u64, path: &Path) -> Result<Vec<u8>> {
     let expected = file.metadata().map_or(0, |metadata| metadata.len());
+    read_expecting(file, expected, limit, path)
+}
+
+/// Like [`read_up_to`], for a file whose length has been asked for already.
+pub fn read_expecting(mut file: fs::File, expected: u64, limit: u64, path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     if expected <= limit {
-        bytes.reserve_exact(expected as usize + 1);
-        file.take(limit + 1).read_to_end(&mut bytes).at("read", path)?;
+        // If there is room for one byte more and it does not come, a single read has found the end.
+        bytes = vec![0; expected as usize + 1];
+        let length = file.read(&mut bytes).at("read", path)?;
+        bytes.truncate(length);
+        if length as u64 != expected {
+            file.take(limit + 1 - length as u64).read_to_end(&mut bytes).at("read", path)?;
+        }
     }
     if expected.max(bytes.len() as u64) > limit {
         return Err(Error::invalid(format!("`{}` is larger than the limit of {}", path.display(), size(limit))));
@@ -98,7 +108,8 @@ pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     };
     let mut paths: Vec<_> =
         entries.map(|entry| entry.map(|entry| entry.path())).collect::<io::Result<_>>().at("list", folder)?;
-    paths.sort();
+    // They differ only in their last parts, and comparing paths part by part is slow.
+    paths.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
     Ok(paths)
 }
 
@@ -205,10 +216,12 @@ pub fn lock(context: &Context, path: &Path) -> Result<fs::File> {
 pub fn resolve(path: &Path) -> PathBuf {
     let mut path = path.to_owned();
     for _ in 0..40 {
-        match (path.canonicalize(), fs::read_link(&path), path.file_name()) {
-            (Ok(real), ..) => return real,
-            (_, Ok(target), _) => path = parent(&path).join(target),
-            (.., Some(name)) => return resolve(parent(&path)).join(name),
+        if let Ok(real) = path.canonicalize() {
+            return real;
+        }
+        match (fs::read_link(&path), path.file_name()) {
+            (Ok(target), _) => path = parent(&path).join(target),
+            (_, Some(name)) => return resolve(parent(&path)).join(name),
             _ => break,
         }
     }

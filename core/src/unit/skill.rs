@@ -1,6 +1,7 @@
 //! The `skill` kind: a folder with a `SKILL.md`. What agents load is accepted, with a warning where one may mind.
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::frontmatter::{Frontmatter, FrontmatterError};
 use super::{About, parse_version};
@@ -94,7 +95,10 @@ fn stated_version(frontmatter: &Frontmatter) -> Option<String> {
     struct Metadata {
         version: String,
     }
-    frontmatter.text("version").or_else(|| Some(frontmatter.typed::<Metadata>("metadata")?.version))
+    frontmatter.text("version").or_else(|| match frontmatter.fields.get("metadata")?.get("version")? {
+        Value::String(version) => Some(version.clone()),
+        _ => Some(frontmatter.typed::<Metadata>("metadata")?.version),
+    })
 }
 
 fn text(bytes: &[u8]) -> Result<&str, SkillError> {
