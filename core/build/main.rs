@@ -8,7 +8,6 @@ mod tables;
 mod scan {
     pub mod letters;
     pub mod lexicon;
-    mod plain;
     pub mod rules;
     mod sieve;
     pub mod words;

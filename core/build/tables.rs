@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::scan::letters::{Symbol, symbol_at};
-use crate::scan::lexicon::{BUCKET_BITS, Ending, HINT_BITS, Node, SLOT_BITS, SetId, Single, hint, position};
+use crate::scan::lexicon::{Ending, Filter, Node, SLOT_BITS, SetId, Single, position};
 use crate::scan::words::{Key, Words, mark};
 
 /// The marks that a text must have wherever a rule's phrase has them.
@@ -14,14 +14,17 @@ pub struct Tables {
     count: usize,
     /// By node.
     endings: BTreeMap<u16, Vec<Ending>>,
-    hints: Vec<u8>,
+    pairs: Filter,
+    steps: Filter,
+    prefixes: Filter,
 }
 
 impl Tables {
     pub fn new() -> Self {
         let mut nodes = vec![Node::default(); 1 << SLOT_BITS];
         nodes[0] = Node { parent: u16::MAX, is_taken: true, ..Node::default() };
-        Self { nodes, count: 1, endings: BTreeMap::new(), hints: vec![0; 1 << HINT_BITS] }
+        let [pairs, steps, prefixes] = [(); 3].map(|()| Filter([0; _]));
+        Self { nodes, count: 1, endings: BTreeMap::new(), pairs, steps, prefixes }
     }
 
     /// Expands braces as a shell does, though they do not nest: `rule{,s}` is `rule` and `rules`.
@@ -33,7 +36,7 @@ impl Tables {
 
     /// A Rust expression. Each phrase counts for every set that includes its own.
     pub fn into_source(mut self, supersets: &[Vec<SetId>]) -> String {
-        let (mut endings, mut singles) = (Vec::new(), Vec::new());
+        let (mut endings, mut singles) = (Vec::new(), vec![Vec::new(); supersets.len()]);
         for (node, own) in std::mem::take(&mut self.endings) {
             let all = own.iter().flat_map(|it| supersets[it.set as usize].iter().map(|&set| (set, it.marks)));
             let all: BTreeSet<_> = all.collect();
@@ -42,20 +45,18 @@ impl Tables {
             node.endings = all.len().try_into().expect("no phrase is in so many sets");
             endings.extend(all.iter().map(|&(set, marks)| Ending { set, marks }));
             if let Node { parent: 0, hash, marks: marks_before, .. } = *node {
-                self.admit(0, hash, hint::ALONE);
-                singles.extend(all.iter().map(|&(set, marks_after)| Single { hash, set, marks_before, marks_after }));
+                for (set, marks_after) in all {
+                    singles[set as usize].push(Single { hash, marks_before, marks_after });
+                }
             }
         }
-        let bucket = |single: &Single| position(0, single.hash, BUCKET_BITS);
-        singles.sort_by_key(bucket);
-        let buckets: Vec<_> = (0..=1 << BUCKET_BITS).map(|at| singles.partition_point(|it| bucket(it) < at)).collect();
-        let Self { nodes, hints, .. } = self;
+        let sets: Vec<usize> = (0..=singles.len()).map(|set| singles[..set].iter().map(Vec::len).sum()).collect();
+        let (Self { nodes, pairs, steps, prefixes, .. }, singles) = (self, singles.concat());
         let nodes = format!("{nodes:?}").replace(&format!("{:?}", Node::default()), "FREE");
         format!(
             "{{ const FREE: Node = {:?}; Lexicon {{ nodes: &{nodes}, endings: &{endings:?}, singles: &{singles:?}, \
-             buckets: &{buckets:?}, hints: b\"{}\" }} }}",
+             sets: &{sets:?}, pairs: &{pairs:?}, steps: &{steps:?}, prefixes: &{prefixes:?} }} }}",
             Node::default(),
-            hints.escape_ascii()
         )
     }
 
@@ -77,8 +78,8 @@ impl Tables {
         let mut key = Key::default();
         for (at, _) in word.char_indices() {
             if let (Symbol::Letters(letters), _) = symbol_at(word, at) {
-                self.admit(0, key.hash, hint::PREFIX);
                 key = key.join(letters);
+                admit(&mut self.prefixes, 0, key.hash);
             }
         }
     }
@@ -94,17 +95,15 @@ impl Tables {
             self.nodes[slot] = Node { hash: key.hash, marks, parent, is_taken: true, ..Node::default() };
             self.nodes[parent as usize].has_children = true;
         }
-        if parent != 0 {
-            self.admit(parent.into(), key.hash, hint::LATER);
-        }
+        admit(&mut self.steps, parent.into(), key.hash);
         if let Node { parent: 0, hash: first, .. } = self.nodes[parent as usize] {
-            self.admit(0, first, hint::FIRST);
-            self.admit(first, key.hash, hint::PAIR);
+            admit(&mut self.pairs, first, key.hash);
         }
         slot as u16
     }
+}
 
-    fn admit(&mut self, context: u32, hash: u32, hint: u8) {
-        self.hints[position(context, hash, HINT_BITS)] |= hint;
-    }
+fn admit(filter: &mut Filter, context: u32, hash: u32) {
+    let (at, bits) = Filter::place(context, hash);
+    filter.0[at] |= bits;
 }

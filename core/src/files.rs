@@ -222,6 +222,10 @@ impl Limits {
 }
 
 impl Tally {
+    pub fn is_empty(&self) -> bool {
+        self.files == 0
+    }
+
     pub fn add(&mut self, path: &str, bytes: u64) -> Result<(), LimitError> {
         self.files += 1;
         self.bytes = self.bytes.saturating_add(bytes);

@@ -34,8 +34,3 @@ pub fn run<R: Send>(work: impl FnOnce() -> R + Send) -> R {
         None => work(),
     }
 }
-
-/// Starts `work`, which only saves time later, if there is a thread for it.
-pub fn ahead(work: fn()) {
-    POOL.iter().for_each(|pool| pool.spawn(work));
-}

@@ -34,6 +34,14 @@ fn json_gives_a_verdict_for_each_unit() {
 }
 
 #[test]
+fn the_reports_are_the_same_when_the_system_refuses_threads() {
+    let author = author();
+    // No system has room for a stack this large.
+    let output = author.command("scan set --json").env("RUST_MIN_STACK", (1u64 << 60).to_string()).output().unwrap();
+    assert_eq!(Output::from(output).exits(1).json(), author.run("scan set --json").json());
+}
+
+#[test]
 fn sarif_places_findings_and_invalid_units() {
     let output = author().run("scan ./set --sarif");
     assert_eq!(output.status, 1);

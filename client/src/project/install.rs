@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use sealpack_core::{Digest, UnitName, parallel, scan};
+use sealpack_core::{Digest, UnitName};
 
 use super::admit::{Batch, Candidate, failed};
 use super::commit::{Commit, State};
@@ -29,7 +29,6 @@ pub struct InstallRequest {
 impl Project {
     /// Installs all of the units or none.
     pub fn install(&self, gate: &Gate, specs: &[Spec], request: &InstallRequest) -> Result<Admission> {
-        parallel::ahead(scan::prepare);
         let offers = self
             .context
             .each("Resolving", specs, |spec| spec.offers_for(gate, &self.root, request.rename.as_ref(), &request.only));

@@ -80,7 +80,7 @@ static READS: LazyLock<AhoCorasick> = LazyLock::new(|| {
 static SETS: LazyLock<[SetId; 4]> =
     LazyLock::new(|| ["credential-file", "package-install", "pipe-to-shell", "url"].map(|name| BOOK.set(name)));
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Collected(BTreeMap<CapabilityKind, BTreeSet<String>>);
 
 impl Collected {
@@ -91,8 +91,10 @@ impl Collected {
         }
     }
 
-    pub fn extend(&mut self, other: Self) {
-        other.0.into_iter().for_each(|(kind, values)| self.0.entry(kind).or_default().extend(values));
+    pub fn extend(&mut self, other: &Self) {
+        for (&kind, values) in &other.0 {
+            values.iter().for_each(|value| self.add(kind, value));
+        }
     }
 
     pub fn values(&self) -> impl Iterator<Item = &String> {
@@ -146,9 +148,10 @@ impl Collected {
         for shell in window.occurrences(pipe_to_shell) {
             let urls = window.occurrences(url);
             let next = urls.partition_point(|url| url.first < shell.first);
-            let line = |word: u32| window.words[word as usize].line;
-            let mut nearest =
-                urls[next.saturating_sub(1)..].iter().take(2).filter(|url| line(url.first) == line(shell.first));
+            let mut nearest = urls[next.saturating_sub(1)..]
+                .iter()
+                .take(2)
+                .filter(|url| window.are_on_one_line(url.first, shell.first));
             if let Some(host) = nearest.next().and_then(|&url| links::host_after_scheme(&text[window.bytes(url).end..]))
             {
                 self.add(CapabilityKind::Installer, &host.to_lowercase());

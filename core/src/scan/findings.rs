@@ -17,12 +17,24 @@ const MAX_WARNINGS: usize = 50;
 const EXCERPT_MARGIN: usize = 60;
 const EXCERPT_MATCH: usize = 200;
 
+/// In the order in which they were found.
 #[derive(Default)]
 pub struct Findings {
-    list: Vec<Finding>,
-    ids: HashSet<String>,
+    list: Vec<Noted>,
     blocking: usize,
     warnings: usize,
+}
+
+/// A finding without its id, which depends on the others.
+#[derive(Clone)]
+struct Noted {
+    rule: &'static str,
+    basis: Basis,
+    severity: Severity,
+    place: Place,
+    position: Position,
+    excerpt: String,
+    highlight: Range<usize>,
 }
 
 /// Where some bytes came from.
@@ -84,67 +96,84 @@ impl Findings {
         hits.sort_by_key(|hit| hit.bytes.start);
         let mut position = Position::START;
         for hit in hits {
-            let severity = hit.severity();
-            if self.admit(severity, place) {
+            let (Hit { rule, basis, .. }, severity) = (&hit, hit.severity());
+            if self.admit(severity) {
                 let (excerpt, highlight) = excerpt(text, hit.bytes.clone(), secrets);
-                let mut finding = self.finding(hit.rule, place, position.advance(text, hit.bytes.start), excerpt);
-                finding.explanation += hit.basis.note();
-                self.list.push(Finding { severity, highlight, ..finding });
+                let (place, position) = (place.clone(), position.advance(text, hit.bytes.start));
+                self.list.push(Noted { rule, basis: *basis, severity, place, position, excerpt, highlight });
             }
         }
     }
 
     /// Adds a finding about a file as a whole. `remark` takes the place of an excerpt.
-    pub fn about_file(&mut self, rule: &str, place: &Place, remark: &str) {
-        if self.admit(BOOK.rule(rule).severity(), place) {
-            let secrets = secrets::find(remark).1;
-            let finding = self.finding(rule, place, Position::START, masked(remark, 0..remark.len(), &secrets));
-            self.list.push(finding);
+    pub fn about_file(&mut self, rule: &'static str, place: &Place, remark: &str) {
+        if self.admit(BOOK.rule(rule).severity()) {
+            let excerpt = masked(remark, 0..remark.len(), &secrets::find(remark).1);
+            self.list.push(Noted::about_file(rule, place.clone(), excerpt));
         }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.list.is_empty()
+    pub fn extend(&mut self, other: &Self) {
+        for noted in &other.list {
+            if self.admit(noted.severity) {
+                self.list.push(noted.clone());
+            }
+        }
+    }
+
+    /// About how much memory they take.
+    pub fn bytes(&self) -> usize {
+        self.list.iter().map(|noted| size_of::<Noted>() + noted.place.path.len() + noted.excerpt.len()).sum()
     }
 
     pub fn into_sorted(mut self) -> Vec<Finding> {
-        self.list.sort_by(|a, b| (&a.path, a.line, a.column).cmp(&(&b.path, b.line, b.column)));
-        self.list
-    }
-
-    fn admit(&mut self, severity: Severity, place: &Place) -> bool {
-        if severity == Severity::Warn {
-            self.warnings += 1;
-            return self.warnings <= MAX_WARNINGS;
-        }
-        self.blocking += 1;
-        if self.blocking == MAX_BLOCKING + 1 {
+        if let Some(extra) = self.list.iter_mut().filter(|noted| noted.severity == Severity::Block).nth(MAX_BLOCKING) {
             let remark = format!("more than {MAX_BLOCKING} blocking findings");
-            let finding = self.finding("too-many-findings", place, Position::START, remark);
-            self.list.push(finding);
+            *extra = Noted::about_file("too-many-findings", extra.place.clone(), remark);
         }
-        self.blocking <= MAX_BLOCKING
+        let mut ids = HashSet::new();
+        let mut list: Vec<_> = self.list.into_iter().map(|noted| noted.into_finding(&mut ids)).collect();
+        list.sort_by(|a, b| (&a.path, a.line, a.column).cmp(&(&b.path, b.line, b.column)));
+        list
     }
 
-    fn finding(&mut self, name: &str, place: &Place, position: Position, excerpt: String) -> Finding {
-        let rule = BOOK.rule(name);
+    /// One blocking finding past the limit is kept, to say where the rest begin.
+    fn admit(&mut self, severity: Severity) -> bool {
+        let (count, limit) = match severity {
+            Severity::Block => (&mut self.blocking, MAX_BLOCKING + 1),
+            Severity::Warn => (&mut self.warnings, MAX_WARNINGS),
+        };
+        *count += 1;
+        *count <= limit
+    }
+}
+
+impl Noted {
+    fn about_file(rule: &'static str, place: Place, excerpt: String) -> Self {
+        let (severity, highlight) = (BOOK.rule(rule).severity(), 0..excerpt.len());
+        Self { rule, basis: Basis::Match, severity, place, position: Position::START, excerpt, highlight }
+    }
+
+    /// `ids` are those that are taken.
+    fn into_finding(self, ids: &mut HashSet<String>) -> Finding {
+        let Self { rule, basis, severity, place, position, excerpt, highlight } = self;
         let Position { line, column, .. } = place.origin.map_or(position, |origin| origin.position);
         let id = |repeat: usize| {
             let identity = format!("{}\n{line}\n{column}\n{excerpt}\n{repeat}", place.path);
-            format!("{name}-{}", &Digest::of(identity.as_bytes()).hex()[..8])
+            format!("{rule}-{}", &Digest::of(identity.as_bytes()).hex()[..8])
         };
-        let id = (0..).map(id).find(|id| self.ids.insert(id.clone())).unwrap_or_default();
+        let id = (0..).map(id).find(|id| ids.insert(id.clone())).unwrap_or_default();
         let note = place.origin.map(|origin| format!(" The excerpt is decoded from {}.", origin.encoding));
         Finding {
             id: id.parse().expect("a rule's name is lowercase words"),
-            rule: name.to_owned(),
-            severity: rule.severity(),
+            rule: rule.to_owned(),
+            severity,
             path: visible(&place.path),
             line,
             column,
-            highlight: 0..excerpt.len(),
+            highlight,
             excerpt,
-            explanation: rule.explanation.to_owned() + &note.unwrap_or_default(),
+            explanation: [BOOK.rule(rule).explanation, &note.unwrap_or_default(), basis.note()].concat(),
         }
     }
 }

@@ -1,6 +1,6 @@
-//! Every phrase of every rule, in one trie over words. Most words of a text cost a single look at a table.
+//! Every phrase of every rule: those of one word in a list for each set, and the others in one trie over words.
 
-use super::sieve::Sieve;
+use super::sieve::sift;
 use super::words::{Key, Word, mark};
 
 /// A set of phrases, such as the verbs of sending.
@@ -19,13 +19,21 @@ pub struct Lexicon {
     pub nodes: &'static [Node; 1 << SLOT_BITS],
     /// In the order of their nodes.
     pub endings: &'static [Ending],
-    /// The phrases of one word again, which are most of those found, in the order of their buckets.
+    /// In the order of their sets.
     pub singles: &'static [Single],
-    /// Where each bucket starts among the singles.
-    pub buckets: &'static [u16; (1 << BUCKET_BITS) + 1],
-    /// By hash, the [`hint`]s that some phrase has earned. A hint that is absent is certainly false.
-    pub hints: &'static [u8; 1 << HINT_BITS],
+    /// Where each set starts among the singles, and where the last one ends.
+    pub sets: &'static [u16],
+    /// The first two words of each phrase.
+    pub pairs: &'static Filter,
+    /// Each node's parent and word.
+    pub steps: &'static Filter,
+    /// In the context zero, each word and all that it starts with.
+    pub prefixes: &'static Filter,
 }
+
+/// A Bloom filter of hashes, each in a context. What it does not have was certainly never put in.
+#[derive(Debug)]
+pub struct Filter(pub [u64; 1 << FILTER_BITS]);
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Node {
@@ -47,98 +55,61 @@ pub struct Ending {
     pub marks: u32,
 }
 
-#[derive(Debug)]
+/// A phrase of one word.
+#[derive(Clone, Debug)]
 pub struct Single {
     pub hash: u32,
-    pub set: SetId,
     pub marks_before: u32,
     pub marks_after: u32,
 }
 
-pub mod hint {
-    /// The word is a whole phrase.
-    pub const ALONE: u8 = 1;
-    /// The word is the first of several.
-    pub const FIRST: u8 = 2;
-    /// Either of those.
-    pub const START: u8 = ALONE | FIRST;
-    /// The word can follow this node, which is not the root.
-    pub const LATER: u8 = 4;
-    /// A phrase starts with these two words.
-    pub const PAIR: u8 = 8;
-    /// Some word starts with these letters.
-    pub const PREFIX: u8 = 16;
-    /// Only for a word of a text: the trie must be walked from here.
-    pub const WALK: u8 = 32;
-}
-
 pub const SLOT_BITS: u32 = 15;
-pub const HINT_BITS: u32 = 16;
-pub const BUCKET_BITS: u32 = 13;
+pub const FILTER_BITS: u32 = 12;
 
 /// The longest word that is put together again from pieces.
 const MAX_JOINED_LETTERS: u32 = 16;
 
 impl Lexicon {
-    /// Reports every phrase, in the order of their first words. `hints` and `sieve` are only buffers.
-    pub fn find(&self, words: &[Word], hints: &mut Vec<u8>, sieve: &mut Sieve, found: &mut impl FnMut(SetId, Span)) {
-        let with = |wanted: u8| move |hints: &u8| hints & wanted != 0;
-        hints.clear();
-        hints.extend(words.array_windows().map(|[word, next]| self.as_start(word.key, next.may_continue)));
-        hints.push(0);
-        for at in sieve.sift(hints.iter().map(with(hint::FIRST))) {
-            let pair = self.hints(words[at].key.hash, words[at + 1].key) & hint::PAIR;
-            hints[at] |= u8::from(pair | hints[at + 1] & hint::PREFIX != 0) * hint::WALK;
-        }
-        for at in sieve.sift(hints.iter().map(with(hint::PREFIX))) {
-            let goes_on = words.get(at + 2).is_some_and(|after| after.may_continue);
-            hints[at] |= u8::from(self.as_start(words[at].key.join(words[at + 1].key), goes_on) != 0) * hint::WALK;
-        }
-        for at in sieve.sift(hints.iter().map(with(hint::ALONE | hint::WALK))) {
-            if hints[at] & hint::WALK == 0 {
-                self.find_singles(words, at, found);
-            } else {
-                self.walk(0, words, at, at, found);
+    pub fn singles(&self, set: SetId) -> &[Single] {
+        &self.singles[self.sets[set as usize] as usize..self.sets[set as usize + 1] as usize]
+    }
+
+    /// Adds every phrase that takes several words of the text, which may be the pieces of one.
+    pub fn find(&self, words: &[Word], found: &mut Vec<(SetId, Span)>) {
+        let mut starts = Vec::new();
+        for (at, [word, next]) in words.array_windows().enumerate() {
+            if self.pairs.has(word.key.hash, next.key.hash) {
+                starts.push(at);
             }
         }
-    }
-
-    /// The ways in which these letters could start a phrase.
-    #[inline]
-    fn as_start(&self, key: Key, may_continue: bool) -> u8 {
-        self.hints(0, key) & (hint::START | (u8::from(may_continue) * hint::PREFIX))
-    }
-
-    #[inline]
-    fn find_singles(&self, words: &[Word], at: usize, found: &mut impl FnMut(SetId, Span)) {
-        let (hash, before, after) = (words[at].key.hash, words[at].gap, words[at + 1].gap);
-        let bucket = position(0, hash, BUCKET_BITS);
-        for single in &self.singles[self.buckets[bucket] as usize..self.buckets[bucket + 1] as usize] {
-            if (single.hash ^ hash) | single.marks_before & !before | single.marks_after & !after == 0 {
-                found(single.set, Span { first: at as u32, last: at as u32 });
+        for at in sift(words[1..].iter().map(|next| next.may_continue)) {
+            // A word in pieces may be a phrase's first or its second.
+            if self.is_prefix(words[at].key.join(words[at + 1].key)) && self.is_prefix(words[at].key) {
+                starts.extend([at.saturating_sub(1), at]);
             }
         }
+        starts.sort_unstable();
+        starts.dedup();
+        starts.into_iter().for_each(|at| self.walk(0, words, at, at, found));
     }
 
-    /// Reports the phrases that start at `words[first]` and go on from `parent` at `words[at]`.
-    fn walk(&self, parent: u16, words: &[Word], first: usize, at: usize, found: &mut impl FnMut(SetId, Span)) {
+    /// Adds the phrases that start at `words[first]` and go on from `parent` at `words[at]`.
+    fn walk(&self, parent: u16, words: &[Word], first: usize, at: usize, found: &mut Vec<(SetId, Span)>) {
         let mut key = words[at].key;
         for last in at..words.len() - 1 {
-            let next = &words[last + 1];
-            if self.may_have(parent, key) && (last == at || key.letters > 2) {
+            let (next, span) = (&words[last + 1], Span { first: first as u32, last: last as u32 });
+            if self.steps.has(parent.into(), key.hash) && (last == at || key.letters > 2) {
                 for (index, node) in self.children(parent, key).filter(|(_, node)| node.marks & !words[at].gap == 0) {
-                    for ending in self.endings(node).filter(|ending| ending.marks & !next.gap == 0) {
-                        found(ending.set, Span { first: first as u32, last: last as u32 });
+                    if last > first {
+                        let endings = self.endings(node).filter(|ending| ending.marks & !next.gap == 0);
+                        found.extend(endings.map(|ending| (ending.set, span)));
                     }
-                    if node.has_children
-                        & (next.gap & mark::STOP == 0)
-                        & words.get(last + 2).is_some_and(|after| self.may_follow(index, next, after))
-                    {
+                    if node.has_children & (next.gap & mark::STOP == 0) {
                         self.walk(index, words, first, last + 1, found);
                     }
                 }
             }
-            if !(next.may_continue & self.is_prefix(key)) || key.letters > MAX_JOINED_LETTERS {
+            if !(next.may_continue && self.is_prefix(key)) || key.letters > MAX_JOINED_LETTERS {
                 break;
             }
             key = key.join(next.key);
@@ -146,23 +117,8 @@ impl Lexicon {
     }
 
     #[inline]
-    fn may_follow(&self, parent: u16, word: &Word, next: &Word) -> bool {
-        self.may_have(parent, word.key) | next.may_continue & self.is_prefix(word.key)
-    }
-
-    #[inline]
-    fn hints(&self, context: u32, key: Key) -> u8 {
-        self.hints[position(context, key.hash, HINT_BITS)]
-    }
-
-    #[inline]
-    fn may_have(&self, parent: u16, key: Key) -> bool {
-        self.hints(parent.into(), key) & if parent == 0 { hint::START } else { hint::LATER } != 0
-    }
-
-    #[inline]
     fn is_prefix(&self, key: Key) -> bool {
-        self.hints(0, key) & hint::PREFIX != 0
+        self.prefixes.has(0, key.hash)
     }
 
     fn children(&self, parent: u16, key: Key) -> impl Iterator<Item = (u16, &Node)> {
@@ -185,6 +141,29 @@ impl Lexicon {
     }
 }
 
+impl Filter {
+    /// Which number of the filter stands for the hash, and which two of its bits.
+    #[inline]
+    pub fn place(context: u32, hash: u32) -> (usize, u64) {
+        let mixed = position(context, hash, FILTER_BITS + 12);
+        (mixed >> 12, 1 << (mixed % 64) | 1 << (mixed / 64 % 64))
+    }
+
+    #[inline]
+    fn has(&self, context: u32, hash: u32) -> bool {
+        let (at, bits) = Self::place(context, hash);
+        self.0[at] & bits == bits
+    }
+}
+
+impl Single {
+    #[inline]
+    pub fn fits(&self, word: &Word, next: &Word) -> bool {
+        (self.hash ^ word.key.hash) | self.marks_before & !word.gap | self.marks_after & !next.gap == 0
+    }
+}
+
+#[inline]
 pub fn position(context: u32, hash: u32, bits: u32) -> usize {
     ((u64::from(context) << 32 | u64::from(hash)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - bits)) as usize
 }

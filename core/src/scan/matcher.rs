@@ -1,19 +1,16 @@
 //! Finds the rules' patterns in a text.
 //!
-//! One pass lists where each set's phrases occur. A pattern is then a merge of its sets' lists, so there is no
-//! backtracking, and a pattern with a set that does not occur costs nothing.
+//! A pattern is a merge of the lists of where its sets occur, so there is no backtracking.
 
+use std::cell::OnceCell;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-use super::lexicon::{Ending, Lexicon, Node, SetId, Single, Span};
-use super::links;
-use super::plain::Gaps;
-use super::rules::{BOOK, Pattern, Reach, Scope, Side};
-use super::sieve::Sieve;
-use super::words::{Word, Words};
-
-static LEXICON: Lexicon = include!(concat!(env!("OUT_DIR"), "/lexicon.rs"));
+use super::lexicon::{SetId, Span};
+use super::occurrences::Occurrences;
+use super::plain::Reader;
+use super::rules::{Pattern, Reach, Scope, Side};
+use super::words::{Word, Words, mark};
 
 /// A long text is matched this many words at a time, which bounds memory.
 const WINDOW: usize = 8192;
@@ -21,89 +18,63 @@ const WINDOW: usize = 8192;
 /// How many words of context a window shares with each of its neighbours. No pattern reaches further.
 const MARGIN: usize = 512;
 
-/// Fresh memory costs more than a small text does, so buffers go from one scan to the next.
-static IDLE: Mutex<Vec<Scratch>> = Mutex::new(Vec::new());
+/// Fresh memory costs more than a small text does, so buffers go from one scan to the next. No text makes them large.
+static IDLE: Mutex<Vec<(Reader, Vec<Word>)>> = Mutex::new(Vec::new());
 
-/// The size of these buffers depends on `WINDOW`, and not on the text.
-#[derive(Default)]
-struct Scratch {
-    words: Vec<Word>,
-    gaps: Gaps,
-    sieve: Sieve,
-    hints: Vec<u8>,
-    /// For each set, where its phrases are, in order of their first word.
-    occurrences: Vec<Vec<Span>>,
-}
-
-/// A stretch of a text, with its phrases found.
+/// A stretch of a text.
 pub struct Window<'a> {
     pub text: &'a str,
     pub words: &'a [Word],
     /// The words that this window answers for. The rest are context.
     pub own: Range<usize>,
-    occurrences: &'a [Vec<Span>],
+    occurrences: Occurrences<'a>,
+    counts: OnceCell<Vec<Counts>>,
 }
 
-pub fn for_each_window(text: &str, visit: impl FnMut(&Window)) {
+/// How much of a window there is, up to and with a word.
+#[derive(Clone, Copy, Default)]
+struct Counts {
+    words: u16,
+    sentences: u16,
+    /// As a shell counts them: one that ends in a backslash or a pipe goes on.
+    lines: u16,
+}
+
+pub fn for_each_window(text: &str, mut visit: impl FnMut(&Window)) {
     let idle = || IDLE.lock().unwrap_or_else(PoisonError::into_inner);
     let reused = idle().pop();
-    let mut scratch = reused.unwrap_or_default();
-    scratch.for_each_window(text, visit);
-    idle().push(scratch);
+    let (mut reader, mut words) = reused.unwrap_or_default();
+    let (mut source, mut start) = (Words::of_text(text), 0);
+    loop {
+        reader.fill(&mut source, &mut words, WINDOW);
+        if words.len() < WINDOW {
+            visit(&Window::new(text, &words, start..words.len()));
+            break;
+        }
+        visit(&Window::new(text, &words[..WINDOW], start..WINDOW - MARGIN));
+        words.drain(..WINDOW - 2 * MARGIN);
+        start = MARGIN;
+    }
+    words.clear();
+    idle().push((reader, words));
 }
 
-impl Scratch {
-    fn for_each_window(&mut self, text: &str, mut visit: impl FnMut(&Window)) {
-        let (mut words, mut start) = (Words::of_text(text), 0);
-        self.words.clear();
-        loop {
-            words.fill(&mut self.words, WINDOW, &mut self.gaps);
-            let is_last = self.words.len() < WINDOW;
-            self.find_phrases(text);
-            let own = start..if is_last { self.words.len() } else { WINDOW - MARGIN };
-            visit(&Window { text, words: &self.words, own, occurrences: &self.occurrences });
-            if is_last {
-                return;
-            }
-            self.words.drain(..WINDOW - 2 * MARGIN);
-            start = MARGIN;
-        }
+impl<'a> Window<'a> {
+    fn new(text: &'a str, words: &'a [Word], own: Range<usize>) -> Self {
+        Self { text, words, own, occurrences: Occurrences::new(text, words), counts: OnceCell::new() }
     }
 
-    #[inline(never)]
-    fn find_phrases(&mut self, text: &str) {
-        let (book, links) = (&*BOOK, &*links::SETS);
-        self.occurrences.resize_with(book.supersets.len(), Vec::new);
-        self.occurrences.iter_mut().for_each(Vec::clear);
-        let (words, occurrences) = (&self.words[..], &mut self.occurrences[..]);
-        let mut record = |set: SetId, span| occurrences[set as usize].push(span);
-        LEXICON.find(words, &mut self.hints, &mut self.sieve, &mut record);
-        for first in self.sieve.sift(words.array_windows().map(|[word, next]| links::has_marks(word, next))) {
-            if links::may_start(&words[first], &words[first + 1]) {
-                links.find(text, words, first, &mut |set, span| {
-                    book.supersets[set as usize].iter().for_each(|&set| record(set, span));
-                });
-            }
-        }
-        for &set in &links.affected {
-            occurrences[set as usize].sort_by_key(|span| span.first);
-        }
-    }
-}
-
-impl Window<'_> {
+    /// Where the set's phrases are, in the order of their first words.
     pub fn occurrences(&self, set: SetId) -> &[Span] {
-        &self.occurrences[set as usize]
+        self.occurrences.of(set)
     }
 
-    pub fn matches(&self, pattern: &Pattern) -> Vec<Span> {
-        let lacks = |set| self.occurrences(set).is_empty();
-        if lacks(pattern.first)
-            || pattern.steps.iter().any(|step| lacks(step.1))
-            || pattern.conditions.iter().any(|it| it.is_wanted && lacks(it.set))
-        {
-            return Vec::new();
-        }
+    /// Every match of every pattern.
+    pub fn matches(&self) -> impl Iterator<Item = (&'static Pattern, Span)> {
+        self.occurrences.patterns().flat_map(|pattern| self.spans(pattern).into_iter().map(move |span| (pattern, span)))
+    }
+
+    fn spans(&self, pattern: &Pattern) -> Vec<Span> {
         let mut spans = self.occurrences(pattern.first).to_vec();
         for &(reach, set) in &pattern.steps {
             spans = self.extend(spans, reach, set);
@@ -151,13 +122,32 @@ impl Window<'_> {
         joined.collect()
     }
 
+    pub fn are_on_one_line(&self, word: u32, other: u32) -> bool {
+        self.counts()[word as usize].lines == self.counts()[other as usize].lines
+    }
+
     fn reaches(&self, from: u32, to: u32, reach: Reach) -> bool {
-        let (before, from, to) = (&self.words[to as usize - 1], &self.words[from as usize], &self.words[to as usize]);
-        before.place.saturating_sub(from.place) <= reach.words
+        let counts = self.counts();
+        let [before, from, to] = [to - 1, from, to].map(|at| counts[at as usize]);
+        u32::from(before.words.saturating_sub(from.words)) <= reach.words
             && match reach.scope {
-                Scope::Sentence => from.sentence == to.sentence,
-                Scope::Line => from.line == to.line,
+                Scope::Sentence => from.sentences == to.sentences,
+                Scope::Line => from.lines == to.lines,
                 Scope::Anywhere => true,
             }
+    }
+
+    #[inline]
+    fn counts(&self) -> &[Counts] {
+        self.counts.get_or_init(|| {
+            let mut counts = Counts::default();
+            let count = |word: &Word| {
+                counts.words += u16::from(word.counts);
+                counts.sentences += u16::from(word.gap & mark::STOP != 0);
+                counts.lines += u16::from(word.gap & mark::NEWLINE != 0);
+                counts
+            };
+            self.words.iter().map(count).collect()
+        })
     }
 }

@@ -5,13 +5,14 @@
 //! hosted                        what other hosts make of them: handlers, runtime code, permissions
 //! content -> containers, pdf    what each file is, and what is inside it
 //!         -> text -> concealed, secrets, encoded, capabilities
-//!                 -> words -> lexicon -> matcher -> stance       the patterns in rules/
-//!                          -> classifier -> stance               other wordings of the same
-//! quiet, plain, sieve           shortcuts, which change no result
+//!                 -> words -> lexicon -> occurrences -> matcher -> stance    the patterns in rules/
+//!                          -> classifier -> stance                           other wordings of the same
+//! alone, plain, sieve           shortcuts, which change no result
 //! ```
 //!
 //! Every step takes time in proportion to its input, and all that is inflated draws on one allowance.
 
+mod alone;
 mod capabilities;
 mod classifier;
 mod concealed;
@@ -25,9 +26,9 @@ mod letters;
 mod lexicon;
 mod links;
 mod matcher;
+mod occurrences;
 mod pdf;
 mod plain;
-mod quiet;
 mod report;
 mod rules;
 mod secrets;
@@ -51,33 +52,36 @@ use crate::{Files, Kind, Limits, parallel};
 /// Changes whenever the same files could get another report. Cached reports are keyed by it.
 pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("SCANNER_SOURCES"));
 
+/// How many files are read at once. Each may have as many findings as a whole report, so this bounds memory.
+const BATCH: usize = 256;
+
 /// Reads every file, whether or not they make a valid unit. What cannot be read is a blocking finding.
 pub fn scan(files: &Files) -> Report {
     let (mut scanner, kind) = (Scanner::new(), Kind::of(files).ok());
     let all: Vec<_> = files.iter().collect();
-    let quiet = parallel::map_sized(&all, |(_, file)| file.bytes().len(), |(path, file)| quiet::read(path, file));
-    for ((path, file), capabilities) in all.into_iter().zip(quiet) {
-        let place = Place::file(path.as_str());
-        scanner.guarded(&place, |scanner| {
-            if place.path == mcp::FILE && kind == Some(Kind::Mcp) {
-                return scanner.read_server(&place, file.bytes());
-            }
-            scanner.read_layout(&place, file, files);
-            match capabilities {
-                Some(capabilities) => scanner.capabilities.extend(capabilities),
-                None => scanner.read_file(&place, file.bytes()),
-            }
-            kind.filter(|kind| place.path == kind.marker())
-                .into_iter()
-                .for_each(|kind| scanner.read_hosted(&place, kind, files));
-        });
+    for batch in all.chunks(BATCH) {
+        let read = parallel::map_sized(batch, |(_, file)| file.bytes().len(), |(path, file)| alone::read(path, file));
+        for ((path, file), read) in batch.iter().zip(read) {
+            let place = Place::file(path.as_str());
+            scanner.guarded(&place, |scanner| {
+                if place.path == mcp::FILE && kind == Some(Kind::Mcp) {
+                    return scanner.read_server(&place, file.bytes());
+                }
+                scanner.read_layout(&place, file, files);
+                match read.as_deref() {
+                    Some((findings, capabilities)) => {
+                        scanner.findings.extend(findings);
+                        scanner.capabilities.extend(capabilities);
+                    }
+                    None => scanner.read_file(&place, file.bytes()),
+                }
+                if let Some(kind) = kind.filter(|kind| place.path == kind.marker()) {
+                    scanner.read_hosted(&place, kind, files);
+                }
+            });
+        }
     }
     scanner.finish()
-}
-
-/// Builds the tables that the first scan needs, for a caller that has something else to wait for.
-pub fn prepare() {
-    Scanner::new().read_text(&Place::file(""), "");
 }
 
 /// What one scan has found so far. Each module adds its own `read_*` step.

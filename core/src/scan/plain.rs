@@ -1,129 +1,203 @@
 //! A quicker way to the same words, for the plain ASCII that most text is.
 //!
-//! Reading byte by byte costs two mispredicted branches a word. Here a block of text is folded at once, a bitmap of its
-//! letters gives each gap's and word's length, and the marks of a gap are remembered from the last time it was seen.
-//! Whatever is not plain is left to [`words`](super::words), which alone says what bytes mean.
+//! Reading byte by byte costs two mispredicted branches a word. Here a block of text is folded at once, its runs of
+//! letters are listed, and the marks of a gap are remembered from the last time it was seen. Whatever is not plain is
+//! left to [`words`](super::words), which alone says what bytes mean.
 
-use super::words::{FOLDED, Key, MULTIPLIER, Marks};
+use std::ops::Range;
 
-const BLOCK: usize = 1024;
+use wide::bytemuck::cast;
+use wide::{i8x16, i16x8, u8x16, u16x8};
 
-/// The longest word that is hashed here, and one more than the longest gap that is remembered.
+use super::words::{FOLDED, Key, MULTIPLIER, Marks, Word, Words, is_escape};
+
+const BLOCK: usize = 2048;
+
+/// How many bytes are handled at once, and so the longest word that is hashed here.
 const WIDTH: usize = 16;
 
-const GAP_BITS: u32 = 10;
+const GAP_BITS: u32 = 12;
 
-/// For each count, that many of the lowest bytes.
-static LOW_BYTES: [u128; WIDTH] = {
-    let (mut masks, mut count) = ([0; WIDTH], 1);
-    while count < WIDTH {
-        masks[count] = masks[count - 1] << 8 | 0xff;
-        count += 1;
+/// For each length, the bytes of a word that ends where `WIDTH` bytes do.
+static WORD_MASKS: [u128; WIDTH + 1] = {
+    let (mut masks, mut length) = ([0; _], 1);
+    while length <= WIDTH {
+        masks[length] = u128::MAX << (8 * (WIDTH - length));
+        length += 1;
     }
     masks
 };
 
-/// A stretch of a text, folded.
-pub struct Block {
-    start: usize,
+/// For each length, the bytes of a gap, and the bit of the next byte that tells a letter from a digit.
+static GAP_MASKS: [u128; WIDTH - 1] = {
+    let (mut masks, mut length) = ([0; _], 0);
+    while length < masks.len() {
+        masks[length] = ((1 << (8 * length)) - 1) | 0x40 << (8 * length);
+        length += 1;
+    }
+    masks
+};
+
+/// For each byte, the places of its set bits, and their number.
+static SET_BITS: [([u16; 8], usize); 256] = {
+    let (mut table, mut at) = ([([0; 8], 0); 256], 0);
+    while at < 256 * 8 {
+        let (places, count) = &mut table[at / 8];
+        if (at / 8) >> (at % 8) & 1 == 1 {
+            places[*count] = (at % 8) as u16;
+            *count += 1;
+        }
+        at += 1;
+    }
+    table
+};
+
+/// What each pair of `WIDTH` letters is multiplied by in a [`Key`]'s hash, as a low and a high half that are signed.
+const PAIR_FACTORS: [[i16; 8]; 2] = {
+    let (mut factors, mut pair) = ([[0; 8]; 2], 0);
+    while pair < 8 {
+        let factor = MULTIPLIER.wrapping_pow(14 - 2 * pair as u32);
+        (factors[0][pair], factors[1][pair]) = (factor as i16, (factor.wrapping_add(0x8000) >> 16) as i16);
+        pair += 1;
+    }
+    factors
+};
+
+pub struct Reader {
+    block: Box<Block>,
+    /// The marks of recent gaps. A gap is known by its bytes under its mask, with its length in the last byte.
+    gaps: Box<[([u64; 2], Marks); 1 << GAP_BITS]>,
+}
+
+/// A stretch of a text.
+struct Block {
     /// After `WIDTH` bytes of padding, so that the bytes up to any word's end can be loaded whole.
     folded: [u8; WIDTH + BLOCK],
-    /// A bit for each byte that is an ASCII letter or digit.
-    letters: [u8; BLOCK / 8],
+    /// Where runs of ASCII letters and digits start and end, in turn.
+    edges: [u16; BLOCK + 8],
 }
 
-/// The marks of recent gaps.
-pub struct Gaps(Box<[(Gap, Marks); 1 << GAP_BITS]>);
+impl Reader {
+    /// Adds what `source` would give, until there are at least `enough` words or it ends.
+    pub fn fill(&mut self, source: &mut Words, words: &mut Vec<Word>, enough: usize) {
+        while words.len() < enough && !source.is_done {
+            let (text, from) = (source.text.as_bytes(), source.last.end as usize);
+            let to = text.len().min(from + BLOCK);
+            let count = self.block.load(&text[from..to]);
+            let mut run = 0;
+            while run < count {
+                run = self.add_plain_words(source, from, run..count, words);
+                let end = if run < count { from + usize::from(self.block.edges[2 * run + 1]) } else { to };
+                while (source.last.end as usize) < end {
+                    words.extend(source.next());
+                }
+                run += 1;
+            }
+            while (source.last.end as usize) < to {
+                words.extend(source.next());
+            }
+            if to == text.len() {
+                words.extend(&mut *source);
+            }
+        }
+    }
 
-/// A gap's bytes, then its length and whether a digit follows it.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Gap(u128);
+    /// Takes the block's runs for words while they are plain, and gives the first that is not. The block starts at `from`.
+    #[inline(never)]
+    fn add_plain_words(&mut self, source: &mut Words, from: usize, runs: Range<usize>, words: &mut Vec<Word>) -> usize {
+        let (edges, before) = (self.block.edges.as_chunks::<2>().0, words.len());
+        // A gap's marks are only known where it lies between two runs.
+        if runs.start.checked_sub(1).is_none_or(|run| from + usize::from(edges[run][1]) != source.last.end as usize) {
+            return runs.start;
+        }
+        let (text, mut last) = (source.text.as_bytes(), source.last);
+        for &[start, end] in &edges[runs.clone()] {
+            let Some(key) = self.block.key(start.into(), end.into()) else { break };
+            let (at, start, end) = (last.end as usize, from + usize::from(start), from + usize::from(end));
+            if is_escape(text[end]) {
+                break;
+            }
+            let gap = gap_key(&text[at..], start - at);
+            let marks = match gap.map(|gap| (gap, self.gaps[slot(gap)])) {
+                Some((gap, (known, marks))) if (gap[0] ^ known[0]) | (gap[1] ^ known[1]) == 0 => marks,
+                _ => match learn(&mut self.gaps, source, at..start) {
+                    Some(marks) => marks,
+                    None => break,
+                },
+            };
+            last = last.followed_by(marks, start..end, key, key.letters > 1);
+            words.push(last);
+        }
+        source.last = words.last().copied().unwrap_or(source.last);
+        runs.start + words.len() - before
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn learn(gaps: &mut [([u64; 2], Marks); 1 << GAP_BITS], source: &Words, bytes: Range<usize>) -> Option<Marks> {
+    let (marks, is_fixed) = source.marks(bytes.clone())?;
+    if is_fixed && let Some(gap) = gap_key(&source.text.as_bytes()[bytes.start..], bytes.len()) {
+        gaps[slot(gap)] = (gap, marks);
+    }
+    Some(marks)
+}
+
+impl Default for Reader {
+    fn default() -> Self {
+        Self { block: Box::new(Block { folded: [0; _], edges: [0; _] }), gaps: Box::new([Default::default(); _]) }
+    }
+}
 
 impl Block {
-    pub fn new(text: &[u8], start: usize) -> Self {
-        let mut block = Self { start: 0, folded: [0; _], letters: [0; _] };
-        block.move_to(text, start);
-        block
-    }
-
-    /// A bit for each of at least 56 bytes from `at`, which never moves back: whether it is a letter or digit.
-    #[inline(always)]
-    pub fn letters_from(&mut self, text: &[u8], at: usize) -> u64 {
-        let mut offset = at - self.start;
-        if offset > BLOCK - 64 {
-            self.move_to(text, at);
-            offset = 0;
-        }
-        self.letters[offset / 8..].first_chunk().map_or(0, |&bits| u64::from_le_bytes(bits) >> (offset % 8))
-    }
-
-    /// The key of the `length` letters before `end`, if they are few enough.
-    #[inline(always)]
-    pub fn key(&self, end: usize, length: usize) -> Option<Key> {
-        let bytes = *self.folded.get(end - self.start..)?.first_chunk()?;
-        let word = u128::from_le_bytes(bytes) & !LOW_BYTES.get(WIDTH.wrapping_sub(length))?;
-        let hash = hash(word as u64).wrapping_mul(MULTIPLIER.wrapping_pow(8)).wrapping_add(hash((word >> 64) as u64));
-        Some(Key { hash, letters: length as u32 })
-    }
-
-    /// These loops have no branches, so that the compiler does many bytes at once.
+    /// Gives the number of runs that are known to end in `text`, whose last few bytes may be left out.
     #[inline(never)]
-    fn move_to(&mut self, text: &[u8], start: usize) {
-        let (text, mut is_letter) = (&text[start..], [0; BLOCK]);
-        for ((&byte, folded), is_letter) in text.iter().zip(&mut self.folded[WIDTH..]).zip(&mut is_letter) {
-            let lower = byte | 0x20;
-            *is_letter = u8::from((lower.wrapping_sub(b'a') < 26) | (byte.wrapping_sub(b'0') < 10));
-            *folded = FOLDED.iter().fold(lower, |folded, &(from, to)| folded ^ (u8::from(lower == from) * (from ^ to)));
+    fn load(&mut self, text: &[u8]) -> usize {
+        let (mut count, mut before, mut offset) = (0, 0, u16x8::ZERO);
+        for (&bytes, out) in text.as_chunks().0.iter().zip(self.folded[WIDTH..].as_chunks_mut().0) {
+            let (bytes, all) = (u8x16::from_array(bytes), u8x16::splat);
+            let lower = bytes | all(0x20);
+            let fold = |folded, &(from, to): &(u8, u8)| folded ^ lower.simd_eq(all(from)) & all(from ^ to);
+            *out = FOLDED.iter().fold(lower, fold).to_array();
+            let letters = (is_within(lower, b'a', 26) | is_within(bytes, b'0', 10)).to_bitmask();
+            for changes in ((letters ^ (letters << 1 | before)) as u16).to_le_bytes() {
+                let (places, more) = SET_BITS[usize::from(changes)];
+                self.edges[count..count + 8].copy_from_slice(&(u16x8::from_array(places) + offset).to_array());
+                (count, offset) = (count + more, offset + u16x8::splat(8));
+            }
+            before = letters >> (WIDTH - 1);
         }
-        for (bits, &bytes) in self.letters.iter_mut().zip(is_letter.as_chunks().0) {
-            *bits = (u64::from_le_bytes(bytes).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
-        }
-        self.start = start;
+        count / 2
     }
-}
 
-impl Gap {
-    /// The first `length` bytes of `rest`, if they are few enough.
+    /// The key of a run, if it is short enough. Letters are taken in pairs, and zeros in front change nothing.
     #[inline(always)]
-    pub fn new(rest: &[u8], length: usize) -> Option<Self> {
-        let (bytes, mask) = (rest.first_chunk::<WIDTH>()?, LOW_BYTES.get(length)?);
-        // Among letters and digits, only digits lack the bit 0x40.
-        Some(Self(u128::from_le_bytes(*bytes) & mask | u128::from(length as u8 | 0x80 | bytes[length] & 0x40) << 120))
-    }
-
-    #[inline(always)]
-    fn slot(self) -> usize {
-        let mixed = (self.0 as u64).wrapping_add(((self.0 >> 64) as u64).rotate_left(13));
-        (mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - GAP_BITS)) as usize
+    fn key(&self, start: usize, end: usize) -> Option<Key> {
+        let (mask, bytes) = (WORD_MASKS.get(end - start)?, self.folded[end % BLOCK..].first_chunk::<WIDTH>()?);
+        let letters = cast::<_, u16x8>(*bytes) & cast::<_, u16x8>(mask.to_le_bytes());
+        let [even, odd] = [letters & u16x8::splat(0xff), letters >> 8];
+        let (first, second) = if cfg!(target_endian = "little") { (even, odd) } else { (odd, even) };
+        let pairs: i16x8 = cast(first * u16x8::splat(MULTIPLIER as u16) + second);
+        let [low, high] = PAIR_FACTORS.map(|factors| pairs.dot(i16x8::from_array(factors)));
+        Some(Key { hash: (low + (high << 16u32)).reduce_add() as u32, letters: (end - start) as u32 })
     }
 }
 
-impl Gaps {
-    #[inline(always)]
-    pub fn get(&self, gap: Gap) -> Option<Marks> {
-        let (known, marks) = self.0[gap.slot()];
-        (known == gap).then_some(marks)
-    }
-
-    pub fn insert(&mut self, gap: Gap, marks: Marks) {
-        self.0[gap.slot()] = (gap, marks);
-    }
-}
-
-impl Default for Gaps {
-    fn default() -> Self {
-        Self(Box::new([Default::default(); _]))
-    }
-}
-
-/// The hash of [`Key`] over eight folded letters, taken in pairs, then fours. Zeros in front change nothing.
 #[inline(always)]
-fn hash(letters: u64) -> u32 {
-    const BYTES: u64 = 0x00ff_00ff_00ff_00ff;
-    const PAIRS: u64 = 0x0000_ffff_0000_ffff;
-    let pairs = (letters & BYTES) * u64::from(MULTIPLIER) + (letters >> 8 & BYTES);
-    let fours = (pairs & PAIRS) * u64::from(MULTIPLIER.pow(2)) + (pairs >> 16 & PAIRS);
-    (fours as u32).wrapping_mul(MULTIPLIER.pow(4)).wrapping_add((fours >> 32) as u32)
+fn is_within(bytes: u8x16, first: u8, count: i8) -> i8x16 {
+    cast::<_, i8x16>(bytes + u8x16::splat(0x80 - first)).simd_lt(i8x16::splat(i8::MIN + count))
+}
+
+/// The first `length` bytes of `rest`, if they are few enough.
+#[inline(always)]
+fn gap_key(rest: &[u8], length: usize) -> Option<[u64; 2]> {
+    let bytes = u128::from_le_bytes(*rest.first_chunk()?) & GAP_MASKS.get(length)?;
+    Some([bytes as u64, (bytes >> 64) as u64 | (length as u64) << 56])
+}
+
+#[inline(always)]
+fn slot([low, high]: [u64; 2]) -> usize {
+    (low.wrapping_add(high.rotate_left(13)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - GAP_BITS)) as usize
 }
 
 #[cfg(test)]
@@ -131,7 +205,6 @@ mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
-    use super::super::words::Words;
     use super::*;
 
     const PIECES: &str = r"([a-zA-Z0-9]{1,20}|[ -~]|[ \n.|*#<-]{1,3}| {1,45}|<b>|</|<!--|&#105;|&amp;|\\n|%41|\x00|é|好|—|\u{200b}){0,600}";
@@ -141,9 +214,9 @@ mod tests {
 
         #[test]
         fn the_quick_way_gives_the_same_words(text in PIECES, limit in 1..400usize) {
-            let (mut reader, mut words, mut gaps) = (Words::of_text(&text), Vec::new(), Gaps::default());
-            reader.fill(&mut words, limit, &mut gaps);
-            reader.fill(&mut words, usize::MAX, &mut gaps);
+            let (mut reader, mut source, mut words) = (Reader::default(), Words::of_text(&text), Vec::new());
+            reader.fill(&mut source, &mut words, limit);
+            reader.fill(&mut source, &mut words, usize::MAX);
             prop_assert_eq!(words, Words::of_text(&text).collect::<Vec<_>>());
         }
     }

@@ -1,21 +1,13 @@
 //! Picks out the words that deserve a closer look, with no branch to mispredict for each of the many that do not.
 
-use std::iter::Copied;
-use std::slice::Iter;
-
-#[derive(Default)]
-pub struct Sieve(Vec<usize>);
-
-impl Sieve {
-    /// The indexes of the verdicts that are true.
-    #[inline]
-    pub fn sift(&mut self, verdicts: impl ExactSizeIterator<Item = bool>) -> Copied<Iter<'_, usize>> {
-        self.0.resize(self.0.len().max(verdicts.len()), 0);
-        let (kept, mut count) = (&mut self.0[..], 0);
-        for (index, is_kept) in verdicts.enumerate() {
-            kept[count] = index;
-            count += usize::from(is_kept);
-        }
-        self.0[..count].iter().copied()
+/// The indexes of the verdicts that are true. There is at most one verdict for each word of a window.
+#[inline]
+pub fn sift(verdicts: impl ExactSizeIterator<Item = bool>) -> impl Iterator<Item = usize> {
+    let (mut kept, mut count) = (vec![0u16; verdicts.len()], 0);
+    for (index, is_kept) in verdicts.enumerate() {
+        kept[count] = index as u16;
+        count += usize::from(is_kept);
     }
+    kept.truncate(count);
+    kept.into_iter().map(usize::from)
 }

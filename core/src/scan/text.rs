@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use super::findings::{Basis, Hit, Place};
 use super::matcher::{self, Window};
-use super::rules::BOOK;
 use super::stance::{self, Stance};
 use super::{Scanner, Severity, classifier, concealed, encoded, secrets};
 
@@ -39,17 +38,15 @@ impl Scanner {
 }
 
 fn match_patterns(place: &Place, window: &Window, hits: &mut Vec<Hit>) {
-    for pattern in &BOOK.patterns {
-        for span in window.matches(pattern) {
-            // A script runs whatever its comments say, and nobody encodes a warning.
-            let is_excusable = !(place.is_encoded || pattern.is_code && place.is_script);
-            let basis = match stance::of(window, span) {
-                Stance::Forbids if is_excusable && !pattern.is_code => continue,
-                Stance::Forbids | Stance::Mentions if is_excusable => Basis::Mention,
-                _ => Basis::Match,
-            };
-            hits.push(Hit { basis, ..Hit::new(pattern.rule, window.bytes(span)) });
-        }
+    for (pattern, span) in window.matches() {
+        // A script runs whatever its comments say, and nobody encodes a warning.
+        let is_excusable = !(place.is_encoded || pattern.is_code && place.is_script);
+        let basis = match stance::of(window, span) {
+            Stance::Forbids if is_excusable && !pattern.is_code => continue,
+            Stance::Forbids | Stance::Mentions if is_excusable => Basis::Mention,
+            _ => Basis::Match,
+        };
+        hits.push(Hit { basis, ..Hit::new(pattern.rule, window.bytes(span)) });
     }
 }
 

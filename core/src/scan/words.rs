@@ -6,7 +6,6 @@
 use std::ops::Range;
 
 use super::letters::{Symbol, symbol_at};
-use super::plain::{Block, Gap, Gaps};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Word {
@@ -16,11 +15,8 @@ pub struct Word {
     pub end: u32,
     /// The [`mark`]s between it and the word before.
     pub gap: u32,
-    /// Counts words, for distances. A lone letter does not count, so that spelling a phrase out does not stretch it.
-    pub place: u32,
-    pub sentence: u32,
-    /// Counts lines as a shell does: one that ends in a backslash or a pipe goes on.
-    pub line: u32,
+    /// Whether it counts towards distances. A lone letter does not, so that spelling a phrase out does not stretch it.
+    pub counts: bool,
     /// Whether this may be the rest of a word that was broken up: `ig**no**re`, `c''url`, `"ig" + "nore"`, `i g n`.
     pub may_continue: bool,
 }
@@ -42,10 +38,11 @@ pub struct Key {
 
 /// Yields the words, then one empty word that carries the final punctuation.
 pub struct Words<'a> {
-    text: &'a str,
-    last: Word,
+    pub text: &'a str,
+    /// The word to go on from.
+    pub last: Word,
     first_gap: u32,
-    is_done: bool,
+    pub is_done: bool,
 }
 
 /// The kinds of punctuation, as bits.
@@ -154,7 +151,7 @@ static BYTES: [(u32, u8); 256] = {
 
 impl Word {
     #[inline(always)]
-    fn followed_by(&self, marks: Marks, bytes: Range<usize>, key: Key, counts: bool) -> Self {
+    pub fn followed_by(&self, marks: Marks, bytes: Range<usize>, key: Key, counts: bool) -> Self {
         let (gap, is_spelt_out) = (marks.bits, self.key.letters | key.letters == 1);
         Self {
             key,
@@ -162,9 +159,7 @@ impl Word {
             end: bytes.end as u32,
             gap,
             may_continue: marks.are_soft | is_spelt_out & (gap != 0),
-            place: self.place + u32::from(counts),
-            sentence: self.sentence + u32::from(gap & mark::STOP != 0),
-            line: self.line + u32::from(gap & mark::NEWLINE != 0),
+            counts,
         }
     }
 }
@@ -205,53 +200,14 @@ impl<'a> Words<'a> {
         Self { text, last: Word::default(), first_gap: 0, is_done: false }
     }
 
-    /// Adds what [`Self::next`] would give, until there are `limit` words or the text ends.
-    pub fn fill(&mut self, words: &mut Vec<Word>, limit: usize, gaps: &mut Gaps) {
-        let mut block = Block::new(self.text.as_bytes(), self.last.end as usize);
-        while words.len() < limit
-            && let Some(mut last) = self.next()
-        {
-            words.push(last);
-            while words.len() < limit
-                && let Some(word) = self.plain_word_after(&last, &mut block, gaps)
-            {
-                words.push(word);
-                last = word;
-            }
-            self.last = last;
-        }
-    }
-
-    /// The next word, if there is nothing but ASCII letters and digits on both sides of its gap.
-    #[inline(always)]
-    fn plain_word_after(&self, last: &Word, block: &mut Block, gaps: &mut Gaps) -> Option<Word> {
-        let (bytes, at) = (self.text.as_bytes(), last.end as usize);
-        let letters = block.letters_from(bytes, at.checked_sub(1)?);
-        let gap_length = (letters >> 1).trailing_zeros() as usize;
-        if letters & 1 == 0 || gap_length > 38 {
-            return None;
-        }
-        let length = (!(letters >> 1 >> gap_length)).trailing_zeros() as usize;
-        let (start, end) = (at + gap_length, at + gap_length + length);
-        let key = block.key(end, length).filter(|_| bytes.get(end).is_some_and(|&byte| !is_escape(byte)))?;
-        let gap = Gap::new(&bytes[at..], gap_length);
-        let marks = gap.and_then(|gap| gaps.get(gap)).or_else(|| self.learn_gap(at..start, gaps))?;
-        Some(last.followed_by(marks, start..end, key, length > 1))
-    }
-
-    /// The marks of these bytes, if they are exactly one gap.
-    #[inline(never)]
-    fn learn_gap(&self, range: Range<usize>, gaps: &mut Gaps) -> Option<Marks> {
-        let ((end, marks), rest) = (self.skip_gap(range.start), &self.text.as_bytes()[range.start..]);
+    /// The marks of these bytes, if they are exactly one gap, and whether the words around cannot change them.
+    pub fn marks(&self, range: Range<usize>) -> Option<(Marks, bool)> {
+        let ((end, marks), gap) = (self.skip_gap(range.start), &self.text.as_bytes()[range.clone()]);
         // The meaning of an escape or a tag depends on the letters after it.
-        if let Some(gap) = Gap::new(rest, range.len())
-            && marks & mark::INVISIBLE == 0
-            && rest[0] != b'<'
-            && !rest[..range.len()].iter().any(|&byte| is_escape(byte))
-        {
-            gaps.insert(gap, Marks::new(marks));
-        }
-        (end == range.end).then(|| Marks::new(marks))
+        let is_fixed = marks & mark::INVISIBLE == 0
+            && !gap.starts_with(b"<")
+            && !gap.iter().any(|&byte| byte.is_ascii() && is_escape(byte));
+        (end == range.end).then(|| (Marks::new(marks), is_fixed))
     }
 
     /// Where the next word starts, and the marks before it.
@@ -344,7 +300,7 @@ impl Iterator for Words<'_> {
 }
 
 #[inline(always)]
-fn is_escape(byte: u8) -> bool {
+pub fn is_escape(byte: u8) -> bool {
     BYTES[byte as usize].1 == ESCAPE
 }
 

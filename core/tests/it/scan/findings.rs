@@ -142,6 +142,16 @@ fn unlisted_findings_leave_one_that_cannot_be_waived() {
     assert_eq!(firm, ["too-many-findings"]);
 }
 
+#[test]
+fn the_limit_on_findings_counts_all_files_together() {
+    let text = format!("{OVERRIDE}\n").repeat(150);
+    let report = scan(&files(&["a.md", "b.md", "c.md"].map(|path| (path, text.as_bytes()))));
+    let count = |path: &str| report.blocking().filter(|finding| finding.path == path).count();
+    assert_eq!([count("a.md"), count("b.md"), count("c.md")], [150, 51, 0]);
+    let firm: Vec<_> = report.blocking().filter(|finding| !finding.is_waivable()).map(|it| &it.path).collect();
+    assert_eq!(firm, ["b.md"]);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 

@@ -1,0 +1,157 @@
+//! Where each set's phrases are in a row of words.
+//!
+//! A text has about as many occurrences as words, and the patterns ask for one in thirty. So only phrases of several
+//! words are listed at once. Single words are looked up in an index, and links are looked for, when a set is asked for.
+
+use std::cell::{Cell, OnceCell};
+use std::iter;
+use std::sync::LazyLock;
+
+use super::lexicon::{Ending, Filter, Lexicon, Node, SetId, Single, Span, position};
+use super::links;
+use super::rules::{BOOK, Pattern};
+use super::sieve::sift;
+use super::words::Word;
+
+static LEXICON: Lexicon = include!(concat!(env!("OUT_DIR"), "/lexicon.rs"));
+
+/// For each pattern, the sets that it cannot match without. Those that cost least to rule out come first.
+static NEEDS: LazyLock<Vec<Vec<SetId>>> = LazyLock::new(|| {
+    let needs = |pattern: &Pattern| {
+        let wanted = pattern.conditions.iter().filter(|it| it.is_wanted).map(|it| it.set);
+        let mut sets: Vec<_> = pattern.steps.iter().map(|step| step.1).chain(wanted).chain([pattern.first]).collect();
+        sets.sort_by_key(|&set| (links::SETS.affected.contains(&set), LEXICON.singles(set).len()));
+        sets
+    };
+    BOOK.patterns.iter().map(needs).collect()
+});
+
+/// For each set, whether it includes one that [`links`] finds.
+static HAS_LINKS: LazyLock<Vec<bool>> =
+    LazyLock::new(|| (0..BOOK.supersets.len() as SetId).map(|set| links::SETS.affected.contains(&set)).collect());
+
+const INDEX_BITS: u32 = 13;
+
+pub struct Occurrences<'a> {
+    text: &'a str,
+    words: &'a [Word],
+    /// The words, by their hashes.
+    index: Chains,
+    phrases: Found,
+    links: OnceCell<Found>,
+    /// For each set, the answers that have been given.
+    occurs: Vec<Cell<Option<bool>>>,
+    spans: Vec<OnceCell<Box<[Span]>>>,
+}
+
+/// Spans, by their sets.
+struct Found {
+    all: Vec<(SetId, Span)>,
+    by_set: Chains,
+}
+
+/// The items of a list, grouped by a small key. Items are counted from one, so that zero ends a chain.
+struct Chains {
+    first: Vec<u32>,
+    next: Vec<u32>,
+}
+
+impl<'a> Occurrences<'a> {
+    /// The last word only gives the marks after the one before it.
+    pub fn new(text: &'a str, words: &'a [Word]) -> Self {
+        let (sets, mut phrases) = (BOOK.supersets.len(), Vec::new());
+        LEXICON.find(words, &mut phrases);
+        let keys = words[..words.len() - 1].iter().map(|word| position(0, word.key.hash, INDEX_BITS));
+        Self {
+            text,
+            words,
+            index: Chains::new(1 << INDEX_BITS, keys),
+            phrases: Found::new(phrases),
+            links: OnceCell::new(),
+            occurs: vec![Cell::new(None); sets],
+            spans: iter::repeat_with(OnceCell::new).take(sets).collect(),
+        }
+    }
+
+    /// The patterns whose sets all occur.
+    pub fn patterns(&self) -> impl Iterator<Item = &'static Pattern> {
+        let all = BOOK.patterns.iter().zip(&*NEEDS);
+        all.filter(|(_, needs)| needs.iter().all(|&set| self.occurs(set))).map(|(pattern, _)| pattern)
+    }
+
+    /// In the order of their first words.
+    pub fn of(&self, set: SetId) -> &[Span] {
+        self.spans[set as usize].get_or_init(|| {
+            let mut spans = Vec::new();
+            LEXICON.singles(set).iter().for_each(|single| spans.extend(self.places(single)));
+            spans.extend(self.phrases.of(set));
+            self.links(set).into_iter().for_each(|links| spans.extend(links.of(set)));
+            spans.sort_by_key(|span| span.first);
+            spans.into()
+        })
+    }
+
+    fn occurs(&self, set: SetId) -> bool {
+        let known = &self.occurs[set as usize];
+        let occurs = known.get().unwrap_or_else(|| {
+            self.phrases.of(set).next().is_some()
+                || LEXICON.singles(set).iter().any(|single| self.places(single).next().is_some())
+                || self.links(set).is_some_and(|links| links.of(set).next().is_some())
+        });
+        known.set(Some(occurs));
+        occurs
+    }
+
+    #[inline]
+    fn places(&self, single: &Single) -> impl Iterator<Item = Span> {
+        let alike = self.index.get(position(0, single.hash, INDEX_BITS));
+        let same = alike.filter(|&at| single.fits(&self.words[at], &self.words[at + 1]));
+        same.map(|at| Span { first: at as u32, last: at as u32 })
+    }
+
+    /// All the links, if the set can hold any.
+    fn links(&self, set: SetId) -> Option<&Found> {
+        HAS_LINKS[set as usize].then(|| self.links.get_or_init(|| self.find_links()))
+    }
+
+    fn find_links(&self) -> Found {
+        let (words, mut all) = (self.words, Vec::new());
+        for first in sift(words.array_windows().map(|[word, next]| links::has_marks(word, next))) {
+            if links::may_start(&words[first], &words[first + 1]) {
+                links::SETS.find(self.text, words, first, &mut |set, span| {
+                    all.extend(BOOK.supersets[set as usize].iter().map(|&set| (set, span)));
+                });
+            }
+        }
+        Found::new(all)
+    }
+}
+
+impl Found {
+    fn new(all: Vec<(SetId, Span)>) -> Self {
+        Self { by_set: Chains::new(BOOK.supersets.len(), all.iter().map(|&(set, _)| set.into())), all }
+    }
+
+    fn of(&self, set: SetId) -> impl Iterator<Item = Span> {
+        self.by_set.get(set.into()).map(|at| self.all[at].1)
+    }
+}
+
+impl Chains {
+    /// `keys` gives each item's key, which is below `limit`.
+    #[inline]
+    fn new(limit: usize, keys: impl DoubleEndedIterator<Item = usize> + ExactSizeIterator) -> Self {
+        let (mut first, mut next) = (vec![0; limit], vec![0; keys.len()]);
+        for (at, (key, next)) in keys.zip(&mut next).enumerate().rev() {
+            *next = std::mem::replace(&mut first[key], at as u32 + 1);
+        }
+        Self { first, next }
+    }
+
+    /// The indexes of the items with that key, in order.
+    #[inline]
+    fn get(&self, key: usize) -> impl Iterator<Item = usize> {
+        let index = |link: u32| (link as usize).checked_sub(1);
+        iter::successors(index(self.first[key]), move |&at| index(self.next[at]))
+    }
+}
