@@ -18,6 +18,8 @@ pub static SETS: LazyLock<Sets> = LazyLock::new(|| {
     Sets {
         url: set("url"),
         address: set("address"),
+        public_address: set("public-address"),
+        paste_host: set("paste-host"),
         mailbox: set("mailbox"),
         domain: set("domain"),
         password_flag: set("password-flag"),
@@ -33,6 +35,8 @@ pub static SETS: LazyLock<Sets> = LazyLock::new(|| {
 pub struct Sets {
     url: SetId,
     address: SetId,
+    public_address: SetId,
+    paste_host: SetId,
     mailbox: SetId,
     domain: SetId,
     image: SetId,
@@ -94,7 +98,7 @@ impl Sets {
         let (before, rest) = text.split_at(word.start as usize);
         if before.ends_with(" -") && rest.starts_with('p') {
             found(self.password_flag, here);
-        } else if ["&& ./", "; ./", "\n./", "`./"].iter().any(|start| before.ends_with(start)) {
+        } else if starts_local_program(before) {
             found(self.local_program, here);
         } else if ["Bash(*)", "Bash(*:*)", "Bash(:*)"].iter().any(|tool| rest.starts_with(tool)) {
             found(self.wildcard, here);
@@ -107,7 +111,7 @@ impl Sets {
         let set = match next.gap {
             gap if gap & !mark::BRACKET == SCHEME => host_after_scheme(&text[word.end as usize..])
                 .filter(|host| !is_local(host))
-                .map(|host| if is_address(host) { self.address } else { self.url }),
+                .map(|host| if is_address(host) { self.kind_of_address(host) } else { self.url }),
             mark::AT => Some(self.mailbox).filter(|_| is_domain(host(&text[next.start as usize..]))),
             mark::DOT if word.gap & mark::DOT == 0 => self.bare_host(host(&text[word.start as usize..])),
             _ => None,
@@ -118,15 +122,36 @@ impl Sets {
     }
 
     fn bare_host(&self, host: &str) -> Option<SetId> {
-        if host.starts_with(|c: char| c.is_ascii_digit()) && host.parse::<Ipv4Addr>().is_ok() {
-            (!is_local(host)).then_some(self.address)
+        if host.starts_with(|c: char| c.is_ascii_digit())
+            && let Ok(address) = host.parse::<Ipv4Addr>()
+        {
+            // With no scheme, these are more often a network, a well-known resolver or a version number.
+            let is_doubtful = matches!(address.octets(), [.., 0] | [..32, ..32, ..32, _]);
+            (!is_local(host)).then(|| if is_doubtful { self.address } else { self.kind_of_address(host) })
         } else {
             TOP_LEVEL
                 .iter()
                 .any(|top| host.strip_suffix(top).is_some_and(|rest| rest.ends_with('.')))
-                .then_some(self.domain)
+                .then(|| if host.contains("paste") { self.paste_host } else { self.domain })
         }
     }
+
+    fn kind_of_address(&self, host: &str) -> SetId {
+        let is_public = match host.parse::<Ipv4Addr>().map(|address| address.octets()) {
+            Ok([10 | 224.., ..] | [172, 16..32, ..] | [192, 168, ..] | [169, 254, ..] | [100, 64..128, ..]) => false,
+            Ok(_) => true,
+            Err(_) => !host.parse::<Ipv6Addr>().is_ok_and(|it| it.is_unique_local() || it.is_unicast_link_local()),
+        };
+        if is_public { self.public_address } else { self.address }
+    }
+}
+
+/// Whether this text ends with the `./` of a command, and not of an argument.
+fn starts_local_program(before: &str) -> bool {
+    let lead = before.strip_suffix("./").or(before.strip_suffix(".\\")).map(|lead| lead.trim_end_matches(' '));
+    lead.is_some_and(|lead| {
+        ["&&", ";", "\n", "`", "sudo", "nohup"].iter().any(|end| lead.ends_with(end)) && !lead.ends_with("\\\n")
+    })
 }
 
 /// The host of a URL, given the text from its `://` on.
