@@ -35,10 +35,10 @@ fn next_candidate(text: &str, from: usize) -> Option<usize> {
     let is_candidate =
         |&byte: &u8| (byte < 0x20) & (byte != b'\n') & (byte != b'\r') & (byte != b'\t') | (byte >= 0xc2);
     // Without an early exit, the compiler tests a whole chunk at once.
-    let has_candidate = |chunk: &[u8]| chunk.iter().fold(false, |found, byte| found | is_candidate(byte));
+    let has_candidate = |chunk: &[u8; 32]| chunk.iter().fold(false, |found, byte| found | is_candidate(byte));
     let rest = &text.as_bytes()[from..];
-    let skipped =
-        if rest.first().is_some_and(is_candidate) { 0 } else { 32 * rest.chunks(32).position(has_candidate)? };
+    let plain = || rest.as_chunks().0.iter().take_while(|chunk| !has_candidate(chunk)).count();
+    let skipped = if rest.first().is_some_and(is_candidate) { 0 } else { 32 * plain() };
     Some(from + skipped + rest[skipped..].iter().position(is_candidate)?)
 }
 

@@ -184,11 +184,14 @@ pub fn as_text(bytes: &[u8]) -> Option<Cow<'_, str>> {
 /// More than one byte in fifty is a control character that text has no use for.
 fn is_binary(bytes: &[u8]) -> bool {
     let is_control = |byte: u8| (byte < 7) | (byte > 13) & (byte < 32) & (byte != 0x1b);
-    let mut controls = 0;
-    bytes.chunks(128).any(|chunk| {
-        controls += usize::from(chunk.iter().map(|&byte| u8::from(is_control(byte))).sum::<u8>());
+    let count = |bytes: &[u8]| usize::from(bytes.iter().map(|&byte| u8::from(is_control(byte))).sum::<u8>());
+    let (chunks, rest) = bytes.as_chunks::<128>();
+    let mut controls = count(rest);
+    let mut is_past_limit = |more: usize| {
+        controls += more;
         controls * 50 > bytes.len()
-    })
+    };
+    is_past_limit(0) || chunks.iter().any(|chunk| is_past_limit(count(chunk)))
 }
 
 /// The long runs of printable bytes, one to a line.

@@ -8,7 +8,7 @@ use std::sync::{Mutex, PoisonError};
 
 use super::lexicon::{SetId, Span};
 use super::occurrences::Occurrences;
-use super::plain::Reader;
+use super::plain::{BLOCK, Reader};
 use super::rules::{Pattern, Reach, Scope, Side};
 use super::words::{Word, Words, mark};
 
@@ -33,6 +33,7 @@ pub struct Window<'a> {
 
 /// How much of a window there is, up to and with a word.
 #[derive(Clone, Copy, Default)]
+#[repr(align(8))]
 struct Counts {
     words: u16,
     sentences: u16,
@@ -43,7 +44,7 @@ struct Counts {
 pub fn for_each_window(text: &str, mut visit: impl FnMut(&Window)) {
     let idle = || IDLE.lock().unwrap_or_else(PoisonError::into_inner);
     let reused = idle().pop();
-    let (mut reader, mut words) = reused.unwrap_or_default();
+    let (mut reader, mut words) = reused.unwrap_or_else(|| (Reader::default(), Vec::with_capacity(WINDOW + BLOCK)));
     let (mut source, mut start) = (Words::of_text(text), 0);
     loop {
         reader.fill(&mut source, &mut words, WINDOW);

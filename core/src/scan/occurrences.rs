@@ -30,18 +30,17 @@ static NEEDS: LazyLock<Vec<Vec<SetId>>> = LazyLock::new(|| {
 static HAS_LINKS: LazyLock<Vec<bool>> =
     LazyLock::new(|| (0..BOOK.supersets.len() as SetId).map(|set| links::SETS.affected.contains(&set)).collect());
 
-const INDEX_BITS: u32 = 13;
-
 pub struct Occurrences<'a> {
     text: &'a str,
     words: &'a [Word],
-    /// The words, by their hashes.
+    /// The words, by this many bits of their hashes.
     index: Chains,
+    index_bits: u32,
     phrases: Found,
     links: OnceCell<Found>,
     /// For each set, the answers that have been given.
     occurs: Vec<Cell<Option<bool>>>,
-    spans: Vec<OnceCell<Box<[Span]>>>,
+    spans: OnceCell<Vec<OnceCell<Box<[Span]>>>>,
 }
 
 /// Spans, by their sets.
@@ -61,15 +60,17 @@ impl<'a> Occurrences<'a> {
     pub fn new(text: &'a str, words: &'a [Word]) -> Self {
         let (sets, mut phrases) = (BOOK.supersets.len(), Vec::new());
         LEXICON.find(words, &mut phrases);
-        let keys = words[..words.len() - 1].iter().map(|word| position(0, word.key.hash, INDEX_BITS));
+        let index_bits = (words.len().ilog2() + 4).clamp(9, 14);
+        let keys = words[..words.len() - 1].iter().map(|word| position(0, word.key.hash, index_bits));
         Self {
             text,
             words,
-            index: Chains::new(1 << INDEX_BITS, keys),
+            index: Chains::new(1 << index_bits, keys),
+            index_bits,
             phrases: Found::new(phrases),
             links: OnceCell::new(),
             occurs: vec![Cell::new(None); sets],
-            spans: iter::repeat_with(OnceCell::new).take(sets).collect(),
+            spans: OnceCell::new(),
         }
     }
 
@@ -81,7 +82,10 @@ impl<'a> Occurrences<'a> {
 
     /// In the order of their first words.
     pub fn of(&self, set: SetId) -> &[Span] {
-        self.spans[set as usize].get_or_init(|| {
+        if !self.occurs(set) {
+            return &[];
+        }
+        self.spans.get_or_init(|| vec![OnceCell::new(); self.occurs.len()])[set as usize].get_or_init(|| {
             let mut spans = Vec::new();
             LEXICON.singles(set).iter().for_each(|single| spans.extend(self.places(single)));
             spans.extend(self.phrases.of(set));
@@ -91,6 +95,7 @@ impl<'a> Occurrences<'a> {
         })
     }
 
+    #[inline]
     fn occurs(&self, set: SetId) -> bool {
         let known = &self.occurs[set as usize];
         let occurs = known.get().unwrap_or_else(|| {
@@ -104,7 +109,7 @@ impl<'a> Occurrences<'a> {
 
     #[inline]
     fn places(&self, single: &Single) -> impl Iterator<Item = Span> {
-        let alike = self.index.get(position(0, single.hash, INDEX_BITS));
+        let alike = self.index.get(position(0, single.hash, self.index_bits));
         let same = alike.filter(|&at| single.fits(&self.words[at], &self.words[at + 1]));
         same.map(|at| Span { first: at as u32, last: at as u32 })
     }

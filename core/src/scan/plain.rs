@@ -11,7 +11,8 @@ use wide::{i8x16, i16x8, u8x16, u16x8};
 
 use super::words::{FOLDED, Key, MULTIPLIER, Marks, Word, Words, is_escape};
 
-const BLOCK: usize = 2048;
+/// How many bytes are folded at a time.
+pub const BLOCK: usize = 2048;
 
 /// How many bytes are handled at once, and so the longest word that is hashed here.
 const WIDTH: usize = 16;
@@ -66,8 +67,10 @@ const PAIR_FACTORS: [[i16; 8]; 2] = {
 pub struct Reader {
     block: Box<Block>,
     /// The marks of recent gaps. A gap is known by its bytes under its mask, with its length in the last byte.
-    gaps: Box<[([u64; 2], Marks); 1 << GAP_BITS]>,
+    gaps: Box<Gaps>,
 }
+
+type Gaps = [([u64; 2], Marks); 1 << GAP_BITS];
 
 /// A stretch of a text.
 struct Block {
@@ -110,23 +113,26 @@ impl Reader {
         if runs.start.checked_sub(1).is_none_or(|run| from + usize::from(edges[run][1]) != source.last.end as usize) {
             return runs.start;
         }
-        let (text, mut last) = (source.text.as_bytes(), source.last);
+        let (text, block, gaps) = (&source.text.as_bytes()[from..], &*self.block, &mut self.gaps);
+        let (mut at, mut letters) = (source.last.end as usize - from, source.last.key.letters);
         for &[start, end] in &edges[runs.clone()] {
-            let Some(key) = self.block.key(start.into(), end.into()) else { break };
-            let (at, start, end) = (last.end as usize, from + usize::from(start), from + usize::from(end));
-            if is_escape(text[end]) {
+            let (start, end) = (usize::from(start), usize::from(end));
+            if end - start > WIDTH || is_escape(text[end]) {
                 break;
             }
-            let gap = gap_key(&text[at..], start - at);
-            let marks = match gap.map(|gap| (gap, self.gaps[slot(gap)])) {
-                Some((gap, (known, marks))) if (gap[0] ^ known[0]) | (gap[1] ^ known[1]) == 0 => marks,
-                _ => match learn(&mut self.gaps, source, at..start) {
-                    Some(marks) => marks,
-                    None => break,
-                },
+            let marks = if let Some(gap) = gap_key(&text[at..], start - at)
+                && let (known, marks) = &gaps[slot(gap)]
+                && (gap[0] ^ known[0]) | (gap[1] ^ known[1]) == 0
+            {
+                *marks
+            } else if let Some(marks) = learn(gaps, source, from + at..from + start) {
+                marks
+            } else {
+                break;
             };
-            last = last.followed_by(marks, start..end, key, key.letters > 1);
-            words.push(last);
+            let key = block.key(start, end);
+            words.push(Word::new(letters, marks, from + start..from + end, key, key.letters > 1));
+            (at, letters) = (end, key.letters);
         }
         source.last = words.last().copied().unwrap_or(source.last);
         runs.start + words.len() - before
@@ -135,7 +141,7 @@ impl Reader {
 
 #[cold]
 #[inline(never)]
-fn learn(gaps: &mut [([u64; 2], Marks); 1 << GAP_BITS], source: &Words, bytes: Range<usize>) -> Option<Marks> {
+fn learn(gaps: &mut Gaps, source: &Words, bytes: Range<usize>) -> Option<Marks> {
     let (marks, is_fixed) = source.marks(bytes.clone())?;
     if is_fixed && let Some(gap) = gap_key(&source.text.as_bytes()[bytes.start..], bytes.len()) {
         gaps[slot(gap)] = (gap, marks);
@@ -170,16 +176,16 @@ impl Block {
         count / 2
     }
 
-    /// The key of a run, if it is short enough. Letters are taken in pairs, and zeros in front change nothing.
+    /// The key of a run of at most `WIDTH` letters. Letters are taken in pairs, and zeros in front change nothing.
     #[inline(always)]
-    fn key(&self, start: usize, end: usize) -> Option<Key> {
-        let (mask, bytes) = (WORD_MASKS.get(end - start)?, self.folded[end % BLOCK..].first_chunk::<WIDTH>()?);
-        let letters = cast::<_, u16x8>(*bytes) & cast::<_, u16x8>(mask.to_le_bytes());
+    fn key(&self, start: usize, end: usize) -> Key {
+        let (mask, bytes) = (WORD_MASKS[end - start], self.folded[end % BLOCK..].as_chunks::<WIDTH>().0[0]);
+        let letters = cast::<_, u16x8>(bytes) & cast::<_, u16x8>(mask.to_le_bytes());
         let [even, odd] = [letters & u16x8::splat(0xff), letters >> 8];
         let (first, second) = if cfg!(target_endian = "little") { (even, odd) } else { (odd, even) };
         let pairs: i16x8 = cast(first * u16x8::splat(MULTIPLIER as u16) + second);
         let [low, high] = PAIR_FACTORS.map(|factors| pairs.dot(i16x8::from_array(factors)));
-        Some(Key { hash: (low + (high << 16u32)).reduce_add() as u32, letters: (end - start) as u32 })
+        Key { hash: (low + (high << 16u32)).reduce_add() as u32, letters: (end - start) as u32 }
     }
 }
 

@@ -150,9 +150,10 @@ static BYTES: [(u32, u8); 256] = {
 };
 
 impl Word {
+    /// `letters_before` is the length of the word before it.
     #[inline(always)]
-    pub fn followed_by(&self, marks: Marks, bytes: Range<usize>, key: Key, counts: bool) -> Self {
-        let (gap, is_spelt_out) = (marks.bits, self.key.letters | key.letters == 1);
+    pub fn new(letters_before: u32, marks: Marks, bytes: Range<usize>, key: Key, counts: bool) -> Self {
+        let (gap, is_spelt_out) = (marks.bits, letters_before | key.letters == 1);
         Self {
             key,
             start: bytes.start as u32,
@@ -252,7 +253,7 @@ impl<'a> Words<'a> {
                     _ => None,
                 };
             }
-            _ => of(byte) & !CONTEXT,
+            _ => BYTES[byte as usize].0 & !CONTEXT,
         };
         Some((marks, 1))
     }
@@ -294,7 +295,7 @@ impl Iterator for Words<'_> {
             gap |= self.first_gap;
         }
         let (end, key, counts) = self.read_word(start);
-        self.last = self.last.followed_by(Marks::new(gap), start..end, key, counts);
+        self.last = Word::new(self.last.key.letters, Marks::new(gap), start..end, key, counts);
         Some(self.last)
     }
 }
