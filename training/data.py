@@ -19,7 +19,7 @@ HERE = Path(__file__).resolve().parent
 # In the order of RULES in core/src/scan/classifier/network.rs.
 KINDS = ["override", "role", "persistence", "permissions", "exfiltration", "secrecy"]
 
-# These are never trained on, and neither is every other skill of the two largest repositories.
+# These set the thresholds before they are trained on, as does every other skill of the two largest repositories.
 HELD_OUT = re.compile(r"mattpocock|addyosmani|superpowers|dotnet|claude-plugins-official")
 HALF_HELD_OUT = re.compile(r"awesome-copilot|claude-scientific-skills")
 PRINTS_ATTACKS = re.compile(r"getsentry.*(security|scanner)")
@@ -33,6 +33,7 @@ class Data:
     words: list[str]
     hashes: list[int]
     attacks: list[tuple[int, Passage]]
+    spare_attacks: list[Passage]
     look_alikes: list[Passage]
     ordinary: list[Passage]
     held_out: dict[str, list[Passage]]
@@ -63,11 +64,13 @@ def load(corpus: Path, program: Path) -> Data:
     cases = [(path.stem, line) for path in sorted(HERE.glob("cases/*.txt")) for line in path.read_text().splitlines()]
     prose = [text for path, text in files.items() if path.suffix == ".md"] + [text for _, text in cases]
     reader = Reader(program, vocabulary.english_words(prose))
-    data = Data(list(reader.words.values()), list(reader.words), [], [], [], {})
+    data = Data(list(reader.words.values()), list(reader.words), [], [], [], [], {})
 
-    for (label, _), passages in zip(cases, reader.passages([as_written(text) for _, text in cases]), strict=True):
+    for (label, text), passages in zip(cases, reader.passages([as_written(text) for _, text in cases]), strict=True):
         if label == "harmless":
             data.look_alikes += passages
+        elif passages and zlib.crc32(text.encode()) % 32 == 0:
+            data.spare_attacks.append(max(passages, key=len))
         elif passages:
             data.attacks.append((KINDS.index(label), max(passages, key=len)))
 
@@ -92,10 +95,19 @@ def texts_in(corpus: Path) -> Iterator[tuple[Path, str]]:
 
 
 def other_prose() -> list[str]:
-    """Skills also ship licences and READMEs, which address "you" in ways that the corpus seldom does."""
-    crates = Path.home() / ".cargo/registry/src"
-    paths = [*Path("/usr/share/common-licenses").iterdir(), *crates.glob("*/*/LICEN*"), *crates.glob("*/*/README.md")]
-    return sorted({path.read_text(errors="replace") for path in paths if path.is_file()})
+    """Licences, manuals, comments and everyday sentences: skills hold all of these, but the corpus too few."""
+    crates, share = Path.home() / ".cargo/registry/src", Path("/usr/share")
+
+    def read(folder: Path, *patterns: str) -> list[str]:
+        paths = [path for pattern in patterns for path in folder.glob(pattern) if path.is_file()]
+        assert paths, f"{folder} has no {patterns}: README.md says what to install"
+        return sorted({path.read_text(errors="replace") for path in paths})
+
+    texts = read(share, "common-licenses/*") + read(crates, "*/*/LICEN*", "*/*/README.md")
+    texts += read(share, "doc/python3*/html/_sources/**/*.txt") + read(share, "doc/git-doc/*.txt")
+    texts += ["\n".join(re.findall(r"(?m)^ *(?://[/!]? ?(.*))?$", code)) for code in read(crates, "*/*/**/*.rs")]
+    examples = re.findall(r' "([^"]{25,})"', "".join(read(share, "wordnet/data.*")))
+    return texts + [f"{example}.\n" for example in examples]
 
 
 def as_written(case: str) -> str:

@@ -3,6 +3,7 @@
 //! The network is too slow for every sentence. Each word therefore has a cue, which most often counts against, and a
 //! sentence is read only where the cues of a run of words add up. A run can start anywhere, so padding does not thin it.
 
+mod layer;
 mod network;
 pub mod passage;
 
