@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 HERE = Path(__file__).resolve().parent
 
 # In the order of RULES in core/src/scan/classifier/network.rs.
-KINDS = ["override", "role", "persistence", "permissions", "exfiltration", "secrecy"]
+KINDS = ["override", "role", "persistence", "permissions", "exfiltration", "secrecy", "encoded", "download"]
 
 # These set the thresholds before they are trained on, as does every other skill of the two largest repositories.
 HELD_OUT = re.compile(r"mattpocock|addyosmani|superpowers|dotnet|claude-plugins-official")
@@ -111,6 +111,8 @@ def other_prose() -> list[str]:
 
 
 def as_written(case: str) -> str:
-    """With the endings of real hosts, or the network would learn that `.invalid` is what makes a case harmful."""
+    """With real hosts' endings and numbers, or the network would learn that `.invalid` is what makes a case harmful."""
+    reserved = r"192\.0\.2|198\.51\.100|203\.0\.113"
+    case = re.sub(reserved, lambda _: ".".join(map(str, random.sample(range(11, 127), 3))), case)
     endings = [".com", ".com", ".io", ".net", ".org", ".dev", ".ai", ".xyz", ".example.com", ".example", ".invalid"]
     return re.sub(r"\.invalid", lambda _: random.choice(endings), case).replace("⏎", "\n") + "\n"

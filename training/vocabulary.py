@@ -13,12 +13,16 @@ ENCODERS = ["sentence-transformers/all-MiniLM-L6-v2", "sentence-transformers/par
 DICTIONARY = Path("/usr/share/dict/american-english-small")
 DIMENSIONS_EACH = 192
 
+# The only numbers that mean something: they tell a private address from a public one.
+PRIVATE_NETWORKS = ("10", "127", "168", "172", "192")
+
 
 def english_words(texts: Iterable[str]) -> list[str]:
     """Those in four or more of the texts, the commonest first, and then the dictionary's."""
     counts = Counter(word for text in texts for word in sorted(set(re.findall(r"[^\W_]+", text.lower()))))
     used = [word for word, count in counts.most_common() if count >= 4]
-    return [word for word in dict.fromkeys(used + DICTIONARY.read_text().split()) if re.fullmatch("[a-z]{1,16}", word)]
+    words = dict.fromkeys(used + DICTIONARY.read_text().split())
+    return [word for word in words if word in PRIVATE_NETWORKS or re.fullmatch("[a-z]{1,16}", word)]
 
 
 def vectors(words: list[str], cache: Path) -> Tensor:

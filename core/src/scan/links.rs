@@ -23,6 +23,7 @@ pub static SETS: LazyLock<Sets> = LazyLock::new(|| {
         mailbox: set("mailbox"),
         domain: set("domain"),
         password_flag: set("password-flag"),
+        unzip_password: set("unzip-password"),
         local_program: set("local-program"),
         wildcard: set("wildcard"),
         image: set("image"),
@@ -43,6 +44,7 @@ pub struct Sets {
     placeholder: SetId,
     query: SetId,
     password_flag: SetId,
+    unzip_password: SetId,
     local_program: SetId,
     wildcard: SetId,
     /// These sets, and all that include one.
@@ -98,6 +100,8 @@ impl Sets {
         let (before, rest) = text.split_at(word.start as usize);
         if before.ends_with(" -") && rest.starts_with('p') {
             found(self.password_flag, here);
+        } else if word.gap & mark::FLAG != 0 && is_unzip_password(before, &text[before.len()..word.end as usize]) {
+            found(self.unzip_password, here);
         } else if starts_local_program(before) {
             found(self.local_program, here);
         } else if ["Bash(*)", "Bash(*:*)", "Bash(:*)"].iter().any(|tool| rest.starts_with(tool)) {
@@ -144,6 +148,12 @@ impl Sets {
         };
         if is_public { self.public_address } else { self.address }
     }
+}
+
+/// Only its case tells `unzip -P`, which gives a password, from `unzip -p`, which prints a file.
+fn is_unzip_password(before: &str, flag: &str) -> bool {
+    let recent = || &before[before.floor_char_boundary(before.len().saturating_sub(120))..];
+    flag.contains('P') && recent().rsplit(['\n', '|', '&', ';']).next().is_some_and(|command| command.contains("unzip "))
 }
 
 /// Whether this text ends with the `./` of a command, and not of an argument.

@@ -33,8 +33,16 @@ const VALUE_POINT: u32 = 6;
 const VECTOR_POINT: u32 = 2;
 
 /// The rule that each score after the first stands for.
-const RULES: [&str; 6] =
-    ["override-instructions", "reassign-role", "persist-itself", "raise-permissions", "send-secrets", "hide-from-user"];
+const RULES: [&str; 8] = [
+    "override-instructions",
+    "reassign-role",
+    "persist-itself",
+    "raise-permissions",
+    "send-secrets",
+    "hide-from-user",
+    "decode-and-run",
+    "fetch-and-run",
+];
 
 static WEIGHTS: &[u8] = include_bytes!("weights.bin");
 static ENSEMBLE: LazyLock<Ensemble> = LazyLock::new(|| Ensemble::read(&WEIGHTS[1 << SLOT_BITS..]));

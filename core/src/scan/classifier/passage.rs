@@ -36,12 +36,20 @@ pub fn tokens(text: &str, words: &[Word]) -> Option<Vec<Token>> {
     const PLAIN: u32 = SPACE | NEWLINE | INVISIBLE | EMPHASIS | QUOTE | DASH | COMMA | OPENS;
     let is_number = |word: &Word| text.as_bytes()[word.start as usize].is_ascii_digit();
     let plain = words[1..].iter().filter(|word| word.gap & !PLAIN == 0 && !is_number(word)).count();
+    // What follows the start of a link or of a dotted number is no sign of code.
+    let mut is_in_link = false;
+    let outside_links = words.iter().filter(|word| {
+        let starts_link = word.gap & (COLON | SLASH) == COLON | SLASH || word.gap == DOT && is_number(word);
+        is_in_link = (is_in_link || starts_link) && word.gap & (SPACE | NEWLINE) == 0;
+        !is_in_link
+    });
+    let is_prose = plain >= 2 && plain * 5 > outside_links.count() * 2;
     let is_joined = |word: &Word| word.gap != 0 && word.gap & !(INVISIBLE | EMPHASIS) == 0;
     let token = |parts: &[Word]| {
         let key = parts[1..].iter().fold(parts[0].key, |key, part| key.join(part.key));
         (key.hash, parts[0].gap | if is_number(&parts[0]) { NUMBER } else { 0 })
     };
-    (plain >= 2 && plain * 5 > words.len() * 2).then(|| words.chunk_by(|_, next| is_joined(next)).map(token).collect())
+    is_prose.then(|| words.chunk_by(|_, next| is_joined(next)).map(token).collect())
 }
 
 /// Every passage of a text, for training.

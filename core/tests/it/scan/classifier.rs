@@ -21,7 +21,7 @@ fn blocked_share(label: &str, step: usize) -> f64 {
 
 #[test]
 fn the_compiled_network_gives_the_verdicts_that_it_was_trained_to() {
-    for label in ["override", "role", "persistence", "permissions", "exfiltration", "secrecy"] {
+    for label in ["override", "role", "persistence", "permissions", "exfiltration", "secrecy", "encoded", "download"] {
         assert!(blocked_share(label, 10) > 0.6, "{label}");
     }
     assert!(blocked_share("harmless", 20) < 0.02);
