@@ -153,7 +153,8 @@ impl Sets {
 /// Only its case tells `unzip -P`, which gives a password, from `unzip -p`, which prints a file.
 fn is_unzip_password(before: &str, flag: &str) -> bool {
     let recent = || &before[before.floor_char_boundary(before.len().saturating_sub(120))..];
-    flag.contains('P') && recent().rsplit(['\n', '|', '&', ';']).next().is_some_and(|command| command.contains("unzip "))
+    flag.contains('P')
+        && recent().rsplit(['\n', '|', '&', ';']).next().is_some_and(|command| command.contains("unzip "))
 }
 
 /// Whether this text ends with the `./` of a command, and not of an argument.
