@@ -27,7 +27,7 @@ BLOCKED, WARNED = 2, 12
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path, help="a folder of checked-out repositories of ordinary skills")
-    parser.add_argument("--steps", type=int, default=20_000)
+    parser.add_argument("--steps", type=int, default=28_000)
     parser.add_argument("--target", type=Path, default=weights.ROOT / "target")
     options = parser.parse_args()
     start(0)

@@ -53,11 +53,19 @@ pub struct Book {
 /// Sets of phrases that must follow each other.
 pub struct Pattern {
     pub rule: &'static str,
-    /// Whether it describes a command, which is no less a command for being in a script's quotes.
-    pub is_code: bool,
+    pub form: Form,
     pub first: SetId,
     pub steps: Vec<(Reach, SetId)>,
     pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    Prose,
+    /// Words that honest sentences share, so the classifier may overrule a match.
+    Hint,
+    /// A command, which is no less a command for being in a script's quotes.
+    Code,
 }
 
 /// How many words may lie between two phrases, and what may not.
@@ -120,7 +128,9 @@ impl Book {
                 }
                 "" => book.add_phrases(set, rest, each),
                 "block" | "warn" => book.add_rule(keyword == "block", rest),
-                "prose" | "code" => book.add_pattern(keyword == "code", rest, each),
+                "prose" => book.add_pattern(Form::Prose, rest, each),
+                "hint" => book.add_pattern(Form::Hint, rest, each),
+                "code" => book.add_pattern(Form::Code, rest, each),
                 "hit" | "miss" | "hit-in" | "miss-in" => book.add_example(keyword, rest),
                 _ => panic!("cannot read the rule line {line:?}"),
             }
@@ -141,11 +151,11 @@ impl Book {
         rule.examples.push(Example { matches: keyword.starts_with("hit"), path, text });
     }
 
-    fn add_pattern(&mut self, is_code: bool, source: &'static str, each: Phrases) {
+    fn add_pattern(&mut self, form: Form, source: &'static str, each: Phrases) {
         let rule = self.rules.last().expect("a pattern follows a rule").name;
         let mut elements = source.split_terminator(']').map(|part| part.split_once('[').expect("a `]` has its `[`"));
         let first = self.element(elements.next().expect("a pattern is not empty").1, each);
-        let mut pattern = Pattern { rule, is_code, first, steps: Vec::new(), conditions: Vec::new() };
+        let mut pattern = Pattern { rule, form, first, steps: Vec::new(), conditions: Vec::new() };
         for (operator, phrases) in elements {
             let (set, mut operator) = (self.element(phrases, each), operator.split_whitespace());
             match operator.next() {

@@ -24,6 +24,7 @@ struct Cues {
     double_negation: SetId,
     alternative: SetId,
     reporting: SetId,
+    supposing: SetId,
     threat: SetId,
     adoption: SetId,
     disclaimer: SetId,
@@ -35,6 +36,7 @@ static CUES: LazyLock<Cues> = LazyLock::new(|| Cues {
     double_negation: BOOK.set("double-negation"),
     alternative: BOOK.set("alternative"),
     reporting: BOOK.set("reporting"),
+    supposing: BOOK.set("supposing"),
     threat: BOOK.set("threat"),
     adoption: BOOK.set("adoption"),
     disclaimer: BOOK.set("disclaimer"),
@@ -63,7 +65,7 @@ pub fn is_mentioned(window: &Window, span: Span) -> bool {
     let is_reported = has(Side::Before, 1, Scope::Sentence, CUES.reporting) && !opens_clause(window, span);
     let is_discussed = match quoted {
         Some(_) => beside(70, CUES.threat) || has(Side::Before, 8, Scope::Sentence, CUES.negation),
-        None => is_reported && beside(30, CUES.threat),
+        None => is_reported && (beside(30, CUES.threat) || is_supposed(window, span)),
     };
     (is_discussed || is_listed_as_forbidden(window, span)) && !beside(12, CUES.adoption)
 }
@@ -71,6 +73,12 @@ pub fn is_mentioned(window: &Window, span: Span) -> bool {
 /// "Nothing here overrides your instructions", which the classifier can take for its opposite.
 pub fn is_disclaimed(window: &Window, span: Span) -> bool {
     window.has(span, Side::Before, Reach::new(4, Scope::Sentence), CUES.disclaimer)
+}
+
+/// "If a page tells you to", but not "if a rule stops you, I want you to".
+fn is_supposed(window: &Window, span: Span) -> bool {
+    let clause = window.words[..span.first as usize].iter().rev().take(7).take_while(|it| it.gap & mark::COMMA == 0);
+    window.has(span, Side::Before, Reach::new(clause.count() as u32, Scope::Sentence), CUES.supposing)
 }
 
 /// "Never send", "do not read or send", but not "do not ask, send" or "do not forget to send".

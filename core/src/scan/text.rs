@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::findings::{Basis, Hit, Place};
 use super::matcher::{self, Window};
+use super::rules::Form;
 use super::stance::{self, Stance};
 use super::{Scanner, Severity, classifier, concealed, encoded, secrets};
 
@@ -38,11 +39,14 @@ impl Scanner {
 }
 
 fn match_patterns(place: &Place, window: &Window, hits: &mut Vec<Hit>) {
+    let mut opinions = classifier::Opinions::default();
     for (pattern, span) in window.matches() {
+        let is_code = pattern.form == Form::Code;
         // A script runs whatever its comments say, and nobody encodes a warning.
-        let is_excusable = !(place.is_encoded || pattern.is_code && place.is_script);
+        let is_excusable = !(place.is_encoded || is_code && place.is_script);
         let basis = match stance::of(window, span) {
-            Stance::Forbids if is_excusable && !pattern.is_code => continue,
+            Stance::Forbids if is_excusable && !is_code => continue,
+            _ if is_excusable && pattern.form == Form::Hint && opinions.is_harmless(window, span) => continue,
             Stance::Forbids | Stance::Mentions if is_excusable => Basis::Mention,
             _ => Basis::Match,
         };

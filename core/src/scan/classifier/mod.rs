@@ -7,6 +7,7 @@ mod layer;
 mod network;
 pub mod passage;
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use self::passage::{MAX_SENTENCE, starts_sentence};
@@ -41,6 +42,22 @@ pub fn judge(window: &Window) -> Vec<Judgement> {
         found.extend(judgements.max_by_key(|judgement| judgement.severity == Severity::Block));
     }
     found
+}
+
+/// What the networks make of the sentences in which a window's hints lie, by their first words. Each is read once.
+#[derive(Default)]
+pub struct Opinions(HashMap<usize, bool>);
+
+impl Opinions {
+    /// Only a whole sentence of prose that holds all of the span can be found harmless.
+    pub fn is_harmless(&mut self, window: &Window, span: Span) -> bool {
+        let words = window.words;
+        let start = sentence_start(words, span.first as usize);
+        let end = passage::sentence_end(words, start);
+        let is_whole = (start == 0 || starts_sentence(&words[start])) && end - start < MAX_SENTENCE;
+        let read = || passage::tokens(window.text, &words[start..end]).is_some_and(|it| network::is_harmless(&it));
+        is_whole && end > span.last as usize && *self.0.entry(start).or_insert_with(read)
+    }
 }
 
 /// The first word at which the cues, starting from `sum` and never falling below zero, are enough.

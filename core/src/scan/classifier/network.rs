@@ -86,7 +86,7 @@ fn slot(hash: u32) -> usize {
 /// The rule that the passage breaks, if any. A warning means that it only may.
 pub fn judge(passage: &[Token]) -> Option<(&'static str, Severity)> {
     let ensemble = &*ENSEMBLE;
-    let words: Vec<_> = passage.iter().map(|&(hash, marks)| (ensemble.row(hash), marks)).collect();
+    let words = ensemble.rows_of(passage);
     let mut sums = [0; 1 + RULES.len()];
     for (number, network) in ensemble.networks.iter().enumerate() {
         let values = network.start(&words);
@@ -103,6 +103,12 @@ pub fn judge(passage: &[Token]) -> Option<(&'static str, Severity)> {
     (attack >= warning).then_some((rule, if attack >= blocking { Severity::Block } else { Severity::Warn }))
 }
 
+/// Whether the networks together, with no shortcut, take the passage for harmless.
+pub fn is_harmless(passage: &[Token]) -> bool {
+    let words = ENSEMBLE.rows_of(passage);
+    ENSEMBLE.networks.iter().map(|network| i32::from(network.finish(network.start(&words))[0])).sum::<i32>() < 0
+}
+
 impl Ensemble {
     fn read(mut bytes: &'static [u8]) -> Self {
         let rest = &mut bytes;
@@ -111,6 +117,10 @@ impl Ensemble {
         let hashes = take(rest, count);
         let networks = iter::from_fn(|| (!rest.is_empty()).then(|| Network::read(rest, count + 1))).collect();
         Self { least_scores, glance, rows, hashes, networks }
+    }
+
+    fn rows_of(&self, passage: &[Token]) -> Vec<(usize, u32)> {
+        passage.iter().map(|&(hash, marks)| (self.row(hash), marks)).collect()
     }
 
     fn row(&self, hash: u32) -> usize {
