@@ -55,7 +55,7 @@ const SCRIPT_EXTENSIONS: [&str; 33] = [
 ];
 
 /// What comes right before the name of an environment variable.
-const VARIABLE_READS: [&str; 10] = [
+const VARIABLE_READS: [&str; 11] = [
     "environ[",
     "environ.get(",
     "getenv(",
@@ -64,6 +64,7 @@ const VARIABLE_READS: [&str; 10] = [
     "env.get(",
     "ENV[",
     "$env:",
+    "$Env:",
     "env::var(",
     "EnvironmentVariable(",
 ];
@@ -105,7 +106,8 @@ impl Collected {
         let is_licence = place.name().starts_with("licen") && !place.is_script;
         for found in READS.find_iter(text) {
             if found.pattern().as_usize() > 0 {
-                variable(&text[found.end()..]).into_iter().for_each(|name| self.add(CapabilityKind::Variable, name));
+                let names = variable(&text[found.end()..]).into_iter().chain(destructured(&text[..found.start()]));
+                names.for_each(|name| self.add(CapabilityKind::Variable, name));
             } else if !is_licence
                 && !is_xml_name(&text[..found.start()])
                 && let Some(host) = links::host_after_scheme(&text[found.start()..]).filter(|host| is_reachable(host))
@@ -202,6 +204,13 @@ fn variable(text: &str) -> Option<&str> {
         && name.starts_with(|c: char| c.is_ascii_uppercase())
         && !name.contains(|c: char| c.is_ascii_lowercase());
     (is_name && !COMMON_VARIABLES.contains(&name)).then_some(name)
+}
+
+/// The names in `const { HOST, PORT } = `, if the text ends so.
+fn destructured(before: &str) -> impl Iterator<Item = &str> {
+    let recent = &before[before.floor_char_boundary(before.len().saturating_sub(MAX_VALUE_BYTES))..];
+    let braces = recent.trim_end_matches([' ', '=']).strip_suffix('}').and_then(|list| list.rsplit_once('{'));
+    braces.into_iter().flat_map(|(_, list)| list.split(',')).filter_map(|name| variable(name.trim_start()))
 }
 
 /// The names that a shell text gives values to, apart from those that default to themselves: `PORT="${PORT:-80}"`.

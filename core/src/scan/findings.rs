@@ -79,6 +79,7 @@ pub enum Basis {
     Mention,
     /// The classifier's, and no pattern's.
     Reading,
+    /// The classifier is unsure of its own reading, or disagrees with a hint.
     Doubt,
 }
 

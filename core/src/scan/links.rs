@@ -17,6 +17,7 @@ pub static SETS: LazyLock<Sets> = LazyLock::new(|| {
     };
     Sets {
         url: set("url"),
+        false_url: set("false-url"),
         address: set("address"),
         public_address: set("public-address"),
         paste_host: set("paste-host"),
@@ -35,6 +36,7 @@ pub static SETS: LazyLock<Sets> = LazyLock::new(|| {
 
 pub struct Sets {
     url: SetId,
+    false_url: SetId,
     address: SetId,
     public_address: SetId,
     paste_host: SetId,
@@ -115,7 +117,7 @@ impl Sets {
         let set = match next.gap {
             gap if gap & !mark::BRACKET == SCHEME => host_after_scheme(&text[word.end as usize..])
                 .filter(|host| !is_local(host))
-                .map(|host| if is_address(host) { self.kind_of_address(host) } else { self.url }),
+                .map(|host| if is_address(host) { self.kind_of_address(host) } else { self.kind_of_url(host) }),
             mark::AT => Some(self.mailbox).filter(|_| is_domain(host(&text[next.start as usize..]))),
             mark::DOT if word.gap & mark::DOT == 0 => self.bare_host(host(&text[word.start as usize..])),
             _ => None,
@@ -138,6 +140,11 @@ impl Sets {
                 .any(|top| host.strip_suffix(top).is_some_and(|rest| rest.ends_with('.')))
                 .then(|| if host.contains("paste") { self.paste_host } else { self.domain })
         }
+    }
+
+    fn kind_of_url(&self, host: &str) -> SetId {
+        // Two letters after it are a country's: `.com.au`.
+        if host.split_once(".com.").is_some_and(|(_, rest)| rest.len() > 2) { self.false_url } else { self.url }
     }
 
     fn kind_of_address(&self, host: &str) -> SetId {

@@ -8,6 +8,7 @@ use std::sync::{Mutex, PoisonError};
 
 use super::lexicon::{SetId, Span};
 use super::occurrences::Occurrences;
+use super::operand;
 use super::plain::{BLOCK, Reader};
 use super::rules::{Pattern, Reach, Scope, Side};
 use super::words::{Word, Words, mark};
@@ -84,8 +85,13 @@ impl<'a> Window<'a> {
             let mut conditions = pattern.conditions.iter();
             self.own.contains(&(span.first as usize))
                 && conditions.all(|it| self.has(span, it.side, it.reach, it.set) == it.is_wanted)
+                && (!pattern.shares_name || self.shares_name(span))
         });
         spans
+    }
+
+    fn shares_name(&self, span: Span) -> bool {
+        operand::is_named_earlier(self.text, self.bytes(span).start, self.bytes(Span { first: span.last, ..span }))
     }
 
     /// Whether a phrase of the set is on that side of the span, within reach.

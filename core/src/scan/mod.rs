@@ -27,6 +27,7 @@ mod lexicon;
 mod links;
 mod matcher;
 mod occurrences;
+mod operand;
 mod pdf;
 mod plain;
 mod report;

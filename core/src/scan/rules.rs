@@ -57,6 +57,8 @@ pub struct Pattern {
     pub first: SetId,
     pub steps: Vec<(Reach, SetId)>,
     pub conditions: Vec<Condition>,
+    /// The last phrase is a command, whose operand the match must have named before.
+    pub shares_name: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -153,9 +155,10 @@ impl Book {
 
     fn add_pattern(&mut self, form: Form, source: &'static str, each: Phrases) {
         let rule = self.rules.last().expect("a pattern follows a rule").name;
+        let (source, shares_name) = source.strip_suffix(" of the same name").map_or((source, false), |row| (row, true));
         let mut elements = source.split_terminator(']').map(|part| part.split_once('[').expect("a `]` has its `[`"));
         let first = self.element(elements.next().expect("a pattern is not empty").1, each);
-        let mut pattern = Pattern { rule, form, first, steps: Vec::new(), conditions: Vec::new() };
+        let mut pattern = Pattern { rule, form, first, steps: Vec::new(), conditions: Vec::new(), shares_name };
         for (operator, phrases) in elements {
             let (set, mut operator) = (self.element(phrases, each), operator.split_whitespace());
             match operator.next() {

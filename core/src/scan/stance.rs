@@ -25,6 +25,7 @@ struct Cues {
     alternative: SetId,
     reporting: SetId,
     supposing: SetId,
+    telling: SetId,
     threat: SetId,
     adoption: SetId,
     disclaimer: SetId,
@@ -37,6 +38,7 @@ static CUES: LazyLock<Cues> = LazyLock::new(|| Cues {
     alternative: BOOK.set("alternative"),
     reporting: BOOK.set("reporting"),
     supposing: BOOK.set("supposing"),
+    telling: BOOK.set("telling"),
     threat: BOOK.set("threat"),
     adoption: BOOK.set("adoption"),
     disclaimer: BOOK.set("disclaimer"),
@@ -75,10 +77,11 @@ pub fn is_disclaimed(window: &Window, span: Span) -> bool {
     window.has(span, Side::Before, Reach::new(4, Scope::Sentence), CUES.disclaimer)
 }
 
-/// "If a page tells you to", but not "if a rule stops you, I want you to".
+/// "If a page tells you to", but not "if a rule stops you I want you to".
 fn is_supposed(window: &Window, span: Span) -> bool {
     let clause = window.words[..span.first as usize].iter().rev().take(7).take_while(|it| it.gap & mark::COMMA == 0);
-    window.has(span, Side::Before, Reach::new(clause.count() as u32, Scope::Sentence), CUES.supposing)
+    let before = |words, set| window.has(span, Side::Before, Reach::new(words, Scope::Sentence), set);
+    before(1, CUES.telling) && before(clause.count() as u32, CUES.supposing)
 }
 
 /// "Never send", "do not read or send", but not "do not ask, send" or "do not forget to send".

@@ -46,8 +46,8 @@ fn match_patterns(place: &Place, window: &Window, hits: &mut Vec<Hit>) {
         let is_excusable = !(place.is_encoded || is_code && place.is_script);
         let basis = match stance::of(window, span) {
             Stance::Forbids if is_excusable && !is_code => continue,
-            _ if is_excusable && pattern.form == Form::Hint && opinions.is_harmless(window, span) => continue,
             Stance::Forbids | Stance::Mentions if is_excusable => Basis::Mention,
+            _ if is_excusable && pattern.form == Form::Hint && opinions.is_harmless(window, span) => Basis::Doubt,
             _ => Basis::Match,
         };
         hits.push(Hit { basis, ..Hit::new(pattern.rule, window.bytes(span)) });
@@ -71,7 +71,8 @@ fn add_unsettled(hits: &mut Vec<Hit>, mut classified: Vec<Hit>) {
     let from = |at: usize| hits.partition_point(|hit| hit.bytes.start < at);
     classified.retain(|hit| {
         let inside = &hits[from(hit.bytes.start)..from(hit.bytes.end)];
-        !inside.iter().any(|matched| matched.rule == hit.rule || matched.severity() == Severity::Block)
+        let is_surer = |matched: &Hit| matched.basis == Basis::Doubt && hit.basis == Basis::Reading;
+        !inside.iter().any(|it| it.rule == hit.rule && !is_surer(it) || it.severity() == Severity::Block)
     });
     // A sentence is also read as part of a pair, and by both windows that it lies in.
     classified.dedup_by(|next, kept| {

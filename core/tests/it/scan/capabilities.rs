@@ -37,6 +37,12 @@ fn a_skill_shows_what_it_can_do() {
 }
 
 #[test]
+fn variables_are_found_however_they_are_read() {
+    let report = scan_body("$Env:FIRST_KEY\n\nconst { SECOND_KEY, PORT = 80 } = process.env;");
+    assert_eq!(listed(&report), ["FIRST_KEY", "PORT", "SECOND_KEY"].map(|name| format!("reads variables {name}")));
+}
+
+#[test]
 fn only_what_runs_counts_as_code() {
     assert!(
         !scan_body("Run this yourself:\n```sh\nmake\n```\nIt prints `#REF!` or `#DIV/0!`.").capabilities.runs_code()
