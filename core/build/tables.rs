@@ -63,7 +63,7 @@ impl Tables {
     fn add_plain(&mut self, phrase: &str, set: SetId) {
         let mut node = 0;
         // The dot of `.env` starts a word, but that of `.connect (` follows one.
-        let is_method = phrase.starts_with('.') && phrase.ends_with('(');
+        let is_method = phrase.starts_with('.') && phrase.contains(" (");
         for word in Words::of_phrase(phrase) {
             let marks = word.gap & SIGNIFICANT & !if is_method { mark::LEADING_DOT } else { 0 };
             if word.key.letters > 0 {
