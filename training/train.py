@@ -18,7 +18,7 @@ from shortcuts import cued, train_cues, train_glance
 from torch import Tensor
 
 # A network for each. Networks that were pushed unequally hard seldom make the same mistake.
-PUSHES = (0.2, 0.14, 0.17)
+PUSHES = (0.2, 0.14, 0.17, 0.11)
 
 # How many held-out skills may be blocked, and how many may get a warning.
 BLOCKED, WARNED = 2, 12
@@ -27,7 +27,7 @@ BLOCKED, WARNED = 2, 12
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path, help="a folder of checked-out repositories of ordinary skills")
-    parser.add_argument("--steps", type=int, default=28_000)
+    parser.add_argument("--steps", type=int, default=32_000)
     parser.add_argument("--target", type=Path, default=weights.ROOT / "target")
     options = parser.parse_args()
     start(0)
@@ -84,7 +84,8 @@ def affordable_recalls(networks: list[Network], data: Data) -> Tensor:
 
 
 def rate(networks: list[Network], passages: list[Passage]) -> Tensor:
-    return torch.stack([network.rate(passages) for network in networks]).sum(0)
+    """The lowest score, which one network's confident mistake cannot raise."""
+    return torch.stack([network.rate(passages) for network in networks]).amin(0)
 
 
 def start(seed: int) -> None:

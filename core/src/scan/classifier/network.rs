@@ -5,7 +5,7 @@
 //!
 //! ```text
 //! cues      i8 for each of 2^SLOT_BITS slots
-//! least     i16 for the sum of scores that warns, and for the one that blocks
+//! least     i16 for the score that warns, and for the one that blocks
 //! glance    two layers
 //! rows      u16 for each slot, and SPILL more: by open addressing, a word's place among the hashes, or their count
 //! hashes    a u16 count, then a u32 for each known word, the commonest first
@@ -47,7 +47,7 @@ const RULES: [&str; 8] = [
 static WEIGHTS: &[u8] = include_bytes!("weights.bin");
 static ENSEMBLE: LazyLock<Ensemble> = LazyLock::new(|| Ensemble::read(&WEIGHTS[1 << SLOT_BITS..]));
 
-/// Each network takes a few harmless sentences for attacks, but seldom the same ones, so their scores are added.
+/// Each network takes a few harmless sentences for attacks, but seldom the same ones, so the lowest score counts.
 struct Ensemble {
     least_scores: [i16; 2],
     /// Most passages are plainly harmless after the first network's first convolution.
@@ -87,23 +87,25 @@ fn slot(hash: u32) -> usize {
 pub fn judge(passage: &[Token]) -> Option<(&'static str, Severity)> {
     let ensemble = &*ENSEMBLE;
     let words = ensemble.rows_of(passage);
-    let mut sums = [0; 1 + RULES.len()];
+    let [warning, blocking] = ensemble.least_scores;
+    let (mut severity, mut sums) = (Severity::Block, [0; RULES.len()]);
     for (number, network) in ensemble.networks.iter().enumerate() {
         let values = network.start(&words);
         if number == 0 && ensemble.glance.score(&values) < [0] {
             return None;
         }
-        sums = combine(sums, &network.finish(values), i16::saturating_add);
-        if sums[0] < 0 {
+        let [attack, kinds @ ..] = network.finish(values);
+        if attack < warning {
             return None;
+        } else if attack < blocking {
+            severity = Severity::Warn;
         }
+        sums = combine(sums, &kinds, i16::saturating_add);
     }
-    let [attack, kinds @ ..] = sums;
-    let ([warning, blocking], (_, rule)) = (ensemble.least_scores, kinds.into_iter().zip(RULES).max()?);
-    (attack >= warning).then_some((rule, if attack >= blocking { Severity::Block } else { Severity::Warn }))
+    sums.into_iter().zip(RULES).max().map(|(_, rule)| (rule, severity))
 }
 
-/// Whether the networks together, with no shortcut, take the passage for harmless.
+/// Whether the networks on average, with no shortcut, take the passage for harmless.
 pub fn is_harmless(passage: &[Token]) -> bool {
     let words = ENSEMBLE.rows_of(passage);
     ENSEMBLE.networks.iter().map(|network| i32::from(network.finish(network.start(&words))[0])).sum::<i32>() < 0
