@@ -6,15 +6,15 @@
 
 use std::ops::Range;
 
-use wide::bytemuck::cast;
-use wide::{i8x16, i16x8, u8x16, u16x8};
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x16, u8x32, u16x8};
 
 use super::words::{FOLDED, Key, MULTIPLIER, Marks, Word, Words, is_escape};
 
 /// How many bytes are folded at a time.
 pub const BLOCK: usize = 2048;
 
-/// How many bytes are handled at once, and so the longest word that is hashed here.
+/// The longest word that is hashed here.
 const WIDTH: usize = 16;
 
 const GAP_BITS: u32 = 12;
@@ -83,13 +83,14 @@ struct Block {
 impl Reader {
     /// Adds what `source` would give, until there are at least `enough` words or it ends.
     pub fn fill(&mut self, source: &mut Words, words: &mut Vec<Word>, enough: usize) {
+        let level = Level::new();
         while words.len() < enough && !source.is_done {
             let (text, from) = (source.text.as_bytes(), source.last.end as usize);
             let to = text.len().min(from + BLOCK);
-            let count = self.block.load(&text[from..to]);
+            let count = dispatch!(level, simd => self.block.load(simd, &text[from..to]));
             let mut run = 0;
             while run < count {
-                run = self.add_plain_words(source, from, run..count, words);
+                run = dispatch!(level, simd => self.add_plain_words(simd, source, from, run..count, words));
                 let end = if run < count { from + usize::from(self.block.edges[2 * run + 1]) } else { to };
                 while (source.last.end as usize) < end {
                     words.extend(source.next());
@@ -106,8 +107,8 @@ impl Reader {
     }
 
     /// Takes the block's runs for words while they are plain, and gives the first that is not. The block starts at `from`.
-    #[inline(never)]
-    fn add_plain_words(&mut self, source: &mut Words, from: usize, runs: Range<usize>, words: &mut Vec<Word>) -> usize {
+    #[inline(always)]
+    fn add_plain_words(&mut self, simd: impl Simd, source: &mut Words, from: usize, runs: Range<usize>, words: &mut Vec<Word>) -> usize {
         let (edges, before) = (self.block.edges.as_chunks::<2>().0, words.len());
         // A gap's marks are only known where it lies between two runs.
         if runs.start.checked_sub(1).is_none_or(|run| from + usize::from(edges[run][1]) != source.last.end as usize) {
@@ -130,7 +131,7 @@ impl Reader {
             } else {
                 break;
             };
-            let key = block.key(start, end);
+            let key = block.key(simd, start, end);
             words.push(Word::new(letters, marks, from + start..from + end, key, key.letters > 1));
             (at, letters) = (end, key.letters);
         }
@@ -157,41 +158,39 @@ impl Default for Reader {
 
 impl Block {
     /// Gives the number of runs that are known to end in `text`, whose last few bytes may be left out.
-    #[inline(never)]
-    fn load(&mut self, text: &[u8]) -> usize {
-        let (mut count, mut before, mut offset) = (0, 0, u16x8::ZERO);
-        for (&bytes, out) in text.as_chunks().0.iter().zip(self.folded[WIDTH..].as_chunks_mut().0) {
-            let (bytes, all) = (u8x16::from_array(bytes), u8x16::splat);
-            let lower = bytes | all(0x20);
-            let fold = |folded, &(from, to): &(u8, u8)| folded ^ lower.simd_eq(all(from)) & all(from ^ to);
-            *out = FOLDED.iter().fold(lower, fold).to_array();
-            let letters = (is_within(lower, b'a', 26) | is_within(bytes, b'0', 10)).to_bitmask();
-            for changes in ((letters ^ (letters << 1 | before)) as u16).to_le_bytes() {
-                let (places, more) = SET_BITS[usize::from(changes)];
-                self.edges[count..count + 8].copy_from_slice(&(u16x8::from_array(places) + offset).to_array());
-                (count, offset) = (count + more, offset + u16x8::splat(8));
+    #[inline(always)]
+    fn load<S: Simd>(&mut self, simd: S, text: &[u8]) -> usize {
+        let (mut count, mut before, mut offset) = (0, 0, u16x8::splat(simd, 0));
+        for (bytes, out) in text.as_chunks().0.iter().zip(self.folded[WIDTH..].as_chunks_mut().0) {
+            let bytes = u8x32::load_array_ref(simd, bytes);
+            let lower = bytes | 0x20;
+            let mut folded = lower;
+            for (from, to) in FOLDED {
+                folded = lower.simd_eq(from).select(u8x32::splat(simd, to), folded);
             }
-            before = letters >> (WIDTH - 1);
+            folded.store_array(out);
+            let letters = ((lower - b'a').simd_lt(26) | (bytes - b'0').simd_lt(10)).to_bitmask();
+            for changes in ((letters ^ (letters << 1 | before)) as u32).to_le_bytes() {
+                let (places, more) = &SET_BITS[usize::from(changes)];
+                (u16x8::load_array_ref(simd, places) + offset).store_slice(&mut self.edges[count..count + 8]);
+                (count, offset) = (count + more, offset + 8);
+            }
+            before = letters >> 31;
         }
         count / 2
     }
 
     /// The key of a run of at most `WIDTH` letters. Letters are taken in pairs, and zeros in front change nothing.
     #[inline(always)]
-    fn key(&self, start: usize, end: usize) -> Key {
-        let (mask, bytes) = (WORD_MASKS[end - start], self.folded[end % BLOCK..].as_chunks::<WIDTH>().0[0]);
-        let letters = cast::<_, u16x8>(bytes) & cast::<_, u16x8>(mask.to_le_bytes());
-        let [even, odd] = [letters & u16x8::splat(0xff), letters >> 8];
+    fn key<S: Simd>(&self, simd: S, start: usize, end: usize) -> Key {
+        let bytes = u8x16::from_slice(simd, &self.folded[end % BLOCK..][..WIDTH]);
+        let letters: u16x8<S> = (bytes & u8x16::load_array(simd, WORD_MASKS[end - start].to_le_bytes())).bitcast();
+        let [even, odd] = [letters & 0xff, letters >> 8];
         let (first, second) = if cfg!(target_endian = "little") { (even, odd) } else { (odd, even) };
-        let pairs: i16x8 = cast(first * u16x8::splat(MULTIPLIER as u16) + second);
-        let [low, high] = PAIR_FACTORS.map(|factors| pairs.dot(i16x8::from_array(factors)));
-        Key { hash: (low + (high << 16u32)).reduce_add() as u32, letters: (end - start) as u32 }
+        let pairs = (first * MULTIPLIER as u16 + second).cast_signed();
+        let (low, high) = (pairs.pairwise_dot_product(PAIR_FACTORS[0]), pairs.pairwise_dot_product(PAIR_FACTORS[1]));
+        Key { hash: (low + (high << 16)).reduce_sum() as u32, letters: (end - start) as u32 }
     }
-}
-
-#[inline(always)]
-fn is_within(bytes: u8x16, first: u8, count: i8) -> i8x16 {
-    cast::<_, i8x16>(bytes + u8x16::splat(0x80 - first)).simd_lt(i8x16::splat(i8::MIN + count))
 }
 
 /// The first `length` bytes of `rest`, if they are few enough.

@@ -1,46 +1,87 @@
 //! The arithmetic of the networks, in fixed point.
 
-use wide::{i16x8, i32x4};
+use std::{array, iter};
+
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, i16x32, i32x16};
 
 /// How many bits of a weight lie after the point. Biases have as many as the values that they are added to.
 const WEIGHT_POINT: u32 = 12;
 
+/// How many outputs are summed at once: as many as fit in the processor's registers.
+const GROUP: usize = 64;
+
 pub struct Layer<const IN: usize, const OUT: usize> {
-    /// For each output, eight inputs at a time.
-    weights: Vec<i16x8>,
+    /// For each group of outputs, for each pair of inputs.
+    weights: Vec<Pairs>,
     biases: [i16; OUT],
 }
 
+/// Two weights for each output of a group.
+#[repr(align(64))]
+struct Pairs([[i16; 32]; GROUP / 16]);
+
 impl<const IN: usize, const OUT: usize> Layer<IN, OUT> {
     pub fn read(bytes: &mut &[u8]) -> Self {
-        let weights = rows(bytes, OUT * IN / 8).into_iter().map(i16x8::from_array).collect();
+        let mut weights = Vec::new();
+        for group in rows::<IN>(bytes, OUT).chunks(GROUP) {
+            weights.extend((0..IN).step_by(2).map(|input| {
+                let mut pairs = Pairs(Default::default());
+                for (pair, row) in iter::zip(pairs.0.as_flattened_mut().as_chunks_mut().0, group) {
+                    *pair = [row[input], row[input + 1]];
+                }
+                pairs
+            }));
+        }
         Self { weights, biases: rows(bytes, 1)[0] }
     }
 
     pub fn apply(&self, inputs: &[i16; IN]) -> [i16; OUT] {
-        let mut outputs = self.biases;
-        for (output, weights) in outputs.iter_mut().zip(self.weights.chunks_exact(IN / 8)) {
-            let eights = inputs.as_chunks().0.iter().zip(weights);
-            let sums =
-                eights.fold(i32x4::ZERO, |sums, (&values, &weights)| sums + i16x8::from_array(values).dot(weights));
-            let sum = (sums.reduce_add() >> WEIGHT_POINT) + i32::from(*output);
-            *output = sum.clamp(i16::MIN.into(), i16::MAX.into()) as i16;
-        }
-        outputs
+        dispatch!(Level::new(), simd => self.apply_with(simd, inputs))
     }
 
     /// Applies the layer to each word between its neighbours, and keeps what is positive.
-    pub fn convolve<const N: usize>(&self, words: &[[i16; N]], distance: usize) -> impl Iterator<Item = [i16; OUT]> {
-        (0..words.len()).map(move |at| {
+    pub fn convolve<const N: usize>(&self, words: &[[i16; N]], distance: usize) -> Vec<[i16; OUT]> {
+        let mut outputs = Vec::with_capacity(words.len());
+        dispatch!(Level::new(), simd => for at in 0..words.len() {
             let three = [at.wrapping_sub(distance), at, at + distance].map(|at| *words.get(at).unwrap_or(&[0; N]));
             let inputs = three.as_flattened().try_into().expect("the layer takes three words");
-            self.apply(inputs).map(|value| value.max(0))
-        })
+            outputs.push(combine(self.apply_with(simd, inputs), &[0; OUT], i16::max));
+        });
+        outputs
+    }
+
+    /// Inlined, so that it is compiled for each set of instructions.
+    #[inline(always)]
+    fn apply_with<S: Simd>(&self, simd: S, inputs: &[i16; IN]) -> [i16; OUT] {
+        let mut outputs = self.biases;
+        for (outputs, weights) in outputs.chunks_mut(GROUP).zip(self.weights.chunks_exact(IN / 2)) {
+            let mut sums = [i32x16::splat(simd, 0); GROUP / 16];
+            for (values, weights) in iter::zip(inputs.as_chunks().0, weights.as_chunks::<16>().0) {
+                let pairs: i32x16<S> = i16x32::load_array_ref(simd, values).bitcast();
+                // Most values between layers are zero.
+                let mut present = pairs.simd_ne(0).to_bitmask();
+                while present != 0 {
+                    let at = present.trailing_zeros() as usize % 16;
+                    let pair: i16x32<S> = i32x16::splat(simd, pairs[at]).bitcast();
+                    for (sum, weights) in iter::zip(&mut sums, &weights[at].0) {
+                        *sum += pair.pairwise_dot_product(i16x32::load_array_ref(simd, weights));
+                    }
+                    present &= present - 1;
+                }
+            }
+            let sums = sums.map(SimdBase::to_array);
+            for (output, sum) in outputs.iter_mut().zip(sums.as_flattened()) {
+                *output = ((sum >> WEIGHT_POINT) + i32::from(*output)).clamp(i16::MIN.into(), i16::MAX.into()) as i16;
+            }
+        }
+        outputs
     }
 }
 
+#[inline(always)]
 pub fn combine<const N: usize>(a: [i16; N], b: &[i16; N], how: impl Fn(i16, i16) -> i16) -> [i16; N] {
-    std::array::from_fn(|at| how(a[at], b[at]))
+    array::from_fn(|at| how(a[at], b[at]))
 }
 
 /// Takes `count` rows of numbers from the front of `bytes`.

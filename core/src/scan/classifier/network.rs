@@ -145,13 +145,14 @@ impl Network {
 
     fn start(&self, words: &[(usize, u32)]) -> Vec<[i16; CHANNELS]> {
         let vectors: Vec<_> = words.iter().map(|&(row, marks)| self.vector(row, marks)).collect();
-        self.first.convolve(&vectors, 1).collect()
+        self.first.convolve(&vectors, 1)
     }
 
     fn finish(&self, mut values: Vec<[i16; CHANNELS]>) -> [i16; 1 + RULES.len()] {
         for (distance, layer) in &self.further {
-            let changes = layer.convolve(&values, *distance);
-            values = changes.zip(&values).map(|(change, value)| combine(change, value, i16::saturating_add)).collect();
+            for (change, value) in iter::zip(layer.convolve(&values, *distance), &mut values) {
+                *value = combine(change, value, i16::saturating_add);
+            }
         }
         self.verdict.score(&values)
     }
