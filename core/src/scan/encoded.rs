@@ -7,6 +7,7 @@ use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 
 use super::Scanner;
+use super::bytes::Class;
 use super::content::{Content, MAX_DEPTH};
 use super::findings::{Place, Position};
 use super::lexicon::SetId;
@@ -23,6 +24,8 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
         .with_decode_padding_mode(DecodePaddingMode::Indifferent)
         .with_decode_allow_trailing_bits(true),
 );
+
+static BASE64_DIGITS: Class = Class::alphanumeric_and(b"+/-_");
 
 static TELLS: LazyLock<[(SetId, Encoding); 2]> =
     LazyLock::new(|| [(BOOK.set("rot13"), Encoding::Rot13), (BOOK.set("reversed"), Encoding::Reversed)]);
@@ -157,7 +160,7 @@ fn from_base64(text: &str) -> Option<Vec<u8>> {
     let standard = |byte| match byte {
         b'-' => Some(b'+'),
         b'_' => Some(b'/'),
-        _ => is_base64(byte).then_some(byte),
+        _ => BASE64_DIGITS.has(byte).then_some(byte),
     };
     let digits: Vec<u8> = text.bytes().filter_map(standard).collect();
     // The run may have picked up a path or a name in front, which shifts the groups of four.
@@ -192,18 +195,14 @@ fn meaningful(bytes: Vec<u8>) -> Option<Vec<u8>> {
     (!pieces.is_empty()).then(|| pieces.join("\n").into())
 }
 
-fn is_base64(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/' | b'-' | b'_')
-}
-
 /// The base64 around `at`, with the lines that it is wrapped over.
 fn base64_run(text: &str, at: usize) -> Range<usize> {
-    let mut whole = run(text, at, is_base64);
+    let mut whole = run(text, at, |byte| BASE64_DIGITS.has(byte));
     let mut line = whole.len();
     while line >= 20 {
         let rest = &text.as_bytes()[whole.end..];
         let gap = rest.iter().take(40).take_while(|byte| b"\r\n \t\"'\\>#".contains(byte)).count();
-        line = rest[gap..].iter().take_while(|&&byte| is_base64(byte)).count();
+        line = BASE64_DIGITS.leading(&rest[gap..], usize::MAX);
         if !rest[..gap].contains(&b'\n') || line == 0 || rest.get(gap + line) == Some(&b' ') && line < 20 {
             break;
         }
@@ -214,8 +213,8 @@ fn base64_run(text: &str, at: usize) -> Range<usize> {
 
 fn run(text: &str, at: usize, is_part: impl Fn(u8) -> bool) -> Range<usize> {
     let (before, after) = text.as_bytes().split_at(at);
-    let length = |bytes: &mut dyn Iterator<Item = &u8>| bytes.take_while(|&&byte| is_part(byte)).count();
-    at - length(&mut before.iter().rev())..at + length(&mut after.iter())
+    let is_part = |byte: &&u8| is_part(**byte);
+    at - before.iter().rev().take_while(is_part).count()..at + after.iter().take_while(is_part).count()
 }
 
 /// The JSON strings, with their quotes, that use an escape which can stand for something hidden.

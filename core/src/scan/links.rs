@@ -1,18 +1,18 @@
 //! URLs, addresses, mailboxes and a few shapes of command: the sets that no list of phrases could spell out.
 
-use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::sync::LazyLock;
 
+use super::bytes::Class;
 use super::lexicon::{SetId, Span};
 use super::rules::BOOK;
 use super::words::{Word, mark};
 
 pub static SETS: LazyLock<Sets> = LazyLock::new(|| {
-    let mut affected = Vec::new();
+    let mut affected = vec![false; BOOK.supersets.len()];
     let mut set = |name: &str| {
         let set = BOOK.set(name);
-        affected.extend_from_slice(&BOOK.supersets[set as usize]);
+        BOOK.supersets[set as usize].iter().for_each(|&set| affected[set as usize] = true);
         set
     };
     Sets {
@@ -30,7 +30,7 @@ pub static SETS: LazyLock<Sets> = LazyLock::new(|| {
         image: set("image"),
         placeholder: set("placeholder"),
         query: set("query"),
-        affected: affected.into_iter().collect(),
+        affected,
     }
 });
 
@@ -49,13 +49,15 @@ pub struct Sets {
     unzip_password: SetId,
     local_program: SetId,
     wildcard: SetId,
-    /// These sets, and all that include one.
-    pub affected: BTreeSet<SetId>,
+    affected: Vec<bool>,
 }
 
 /// Endings that mark a name as a host, and are seldom a file's extension or an object's field.
 const TOP_LEVEL: [&str; 14] =
     ["com", "net", "org", "io", "xyz", "ru", "cn", "top", "site", "online", "biz", "onion", "invalid", "example"];
+
+static HOST: Class = Class::alphanumeric_and(b".-_");
+static AUTHORITY: Class = Class::alphanumeric_and(b"!$%&(*+-.:;=@[]^_{|}~");
 
 /// A rougher and cheaper test than [`may_start`], true wherever that is.
 #[inline]
@@ -90,6 +92,11 @@ fn is_placeholder(word: &Word) -> bool {
 }
 
 impl Sets {
+    /// Whether it is one of these sets, or includes one.
+    pub fn affects(&self, set: SetId) -> bool {
+        self.affected[set as usize]
+    }
+
     /// Reports what starts at `words[first]`, judging by the punctuation after it.
     #[inline]
     pub fn find(&self, text: &str, words: &[Word], first: usize, found: &mut impl FnMut(SetId, Span)) {
@@ -175,8 +182,7 @@ fn starts_local_program(before: &str) -> bool {
 /// The host of a URL, given the text from its `://` on.
 pub fn host_after_scheme(text: &str) -> Option<&str> {
     let rest = text.strip_prefix("://")?;
-    let is_authority = |byte: &u8| byte.is_ascii_graphic() && !b"/?#\\\"'`<>),".contains(byte);
-    let authority = &rest[..rest.bytes().take(400).take_while(is_authority).count()];
+    let authority = &rest[..AUTHORITY.leading(rest.as_bytes(), 400)];
     let start = authority.rfind('@').map_or(0, |at| at + 1);
     let host = match authority[start..].strip_prefix('[') {
         Some(literal) => literal.split(']').next().filter(|literal| literal.parse::<Ipv6Addr>().is_ok())?,
@@ -204,11 +210,7 @@ pub fn is_address(host: &str) -> bool {
 }
 
 fn host(text: &str) -> &str {
-    let plain = text
-        .bytes()
-        .take(250)
-        .take_while(|&byte| byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'-' | b'_'))
-        .count();
+    let plain = HOST.leading(text.as_bytes(), 250);
     if plain < 250 && text.as_bytes().get(plain).is_none_or(u8::is_ascii) {
         return text[..plain].trim_end_matches(['.', '-', '_']);
     }

@@ -7,12 +7,13 @@
 //!         -> text -> concealed, secrets, encoded, capabilities
 //!                 -> words -> lexicon -> occurrences -> matcher -> stance    the patterns in rules/
 //!                          -> classifier -> stance                           other wordings of the same
-//! alone, plain, sieve           shortcuts, which change no result
+//! alone, bytes, plain, sieve    shortcuts, which change no result
 //! ```
 //!
 //! Every step takes time in proportion to its input, and all that is inflated draws on one allowance.
 
 mod alone;
+mod bytes;
 mod capabilities;
 mod classifier;
 mod concealed;

@@ -20,27 +20,36 @@ static NEEDS: LazyLock<Vec<Vec<SetId>>> = LazyLock::new(|| {
     let needs = |pattern: &Pattern| {
         let wanted = pattern.conditions.iter().filter(|it| it.is_wanted).map(|it| it.set);
         let mut sets: Vec<_> = pattern.steps.iter().map(|step| step.1).chain(wanted).chain([pattern.first]).collect();
-        sets.sort_by_key(|&set| (links::SETS.affected.contains(&set), LEXICON.singles(set).len()));
+        sets.sort_by_key(|&set| (links::SETS.affects(set), LEXICON.singles(set).len()));
         sets
     };
     BOOK.patterns.iter().map(needs).collect()
 });
 
-/// For each set, whether it includes one that [`links`] finds.
-static HAS_LINKS: LazyLock<Vec<bool>> =
-    LazyLock::new(|| (0..BOOK.supersets.len() as SetId).map(|set| links::SETS.affected.contains(&set)).collect());
+/// For each set, whether it occurs in a text that has none of its longer phrases, if that needs no looking up.
+static WITHOUT_PHRASES: LazyLock<Vec<Option<bool>>> = LazyLock::new(|| {
+    let has_only_phrases = |set| LEXICON.singles(set).is_empty() && !links::SETS.affects(set);
+    (0..BOOK.supersets.len() as SetId).map(|set| has_only_phrases(set).then_some(false)).collect()
+});
 
 pub struct Occurrences<'a> {
     text: &'a str,
     words: &'a [Word],
-    /// The words, by this many bits of their hashes.
-    index: Chains,
-    index_bits: u32,
+    index: Index,
     phrases: Found,
     links: OnceCell<Found>,
     /// For each set, the answers that have been given.
     occurs: Vec<Cell<Option<bool>>>,
     spans: OnceCell<Vec<OnceCell<Box<[Span]>>>>,
+}
+
+/// Where each word is.
+struct Index {
+    /// A bit for each word that may be there. Most words that are asked for are not.
+    present: Vec<u64>,
+    /// By `bits` bits of the hash.
+    places: Chains,
+    bits: u32,
 }
 
 /// Spans, by their sets.
@@ -58,26 +67,26 @@ struct Chains {
 impl<'a> Occurrences<'a> {
     /// The last word only gives the marks after the one before it.
     pub fn new(text: &'a str, words: &'a [Word]) -> Self {
-        let (sets, mut phrases) = (BOOK.supersets.len(), Vec::new());
+        let (mut occurs, mut phrases) = (WITHOUT_PHRASES.clone(), Vec::with_capacity(words.len() / 2));
         LEXICON.find(words, &mut phrases);
-        let index_bits = (words.len().ilog2() + 4).clamp(9, 14);
-        let keys = words[..words.len() - 1].iter().map(|word| position(0, word.key.hash, index_bits));
+        phrases.iter().for_each(|&(set, _)| occurs[set as usize] = Some(true));
         Self {
             text,
             words,
-            index: Chains::new(1 << index_bits, keys),
-            index_bits,
+            index: Index::new(&words[..words.len() - 1]),
             phrases: Found::new(phrases),
             links: OnceCell::new(),
-            occurs: vec![Cell::new(None); sets],
+            occurs: occurs.into_iter().map(Cell::new).collect(),
             spans: OnceCell::new(),
         }
     }
 
     /// The patterns whose sets all occur.
     pub fn patterns(&self) -> impl Iterator<Item = &'static Pattern> {
-        let all = BOOK.patterns.iter().zip(&*NEEDS);
-        all.filter(|(_, needs)| needs.iter().all(|&set| self.occurs(set))).map(|(pattern, _)| pattern)
+        let is_absent = |&set: &SetId| self.occurs[set as usize].get() == Some(false);
+        let is_possible =
+            move |needs: &[SetId]| !needs.iter().any(is_absent) && needs.iter().all(|&set| self.occurs(set));
+        BOOK.patterns.iter().zip(&*NEEDS).filter(move |(_, needs)| is_possible(needs)).map(|(pattern, _)| pattern)
     }
 
     /// In the order of their first words.
@@ -97,26 +106,27 @@ impl<'a> Occurrences<'a> {
 
     #[inline]
     fn occurs(&self, set: SetId) -> bool {
-        let known = &self.occurs[set as usize];
-        let occurs = known.get().unwrap_or_else(|| {
-            self.phrases.of(set).next().is_some()
-                || LEXICON.singles(set).iter().any(|single| self.places(single).next().is_some())
-                || self.links(set).is_some_and(|links| links.of(set).next().is_some())
-        });
-        known.set(Some(occurs));
+        self.occurs[set as usize].get().unwrap_or_else(|| self.look_up(set))
+    }
+
+    #[inline(never)]
+    fn look_up(&self, set: SetId) -> bool {
+        let occurs = LEXICON.singles(set).iter().any(|single| self.places(single).next().is_some())
+            || self.links(set).is_some_and(|links| links.of(set).next().is_some());
+        self.occurs[set as usize].set(Some(occurs));
         occurs
     }
 
     #[inline]
     fn places(&self, single: &Single) -> impl Iterator<Item = Span> {
-        let alike = self.index.get(position(0, single.hash, self.index_bits));
+        let alike = self.index.get(single.hash);
         let same = alike.filter(|&at| single.fits(&self.words[at], &self.words[at + 1]));
         same.map(|at| Span { first: at as u32, last: at as u32 })
     }
 
     /// All the links, if the set can hold any.
     fn links(&self, set: SetId) -> Option<&Found> {
-        HAS_LINKS[set as usize].then(|| self.links.get_or_init(|| self.find_links()))
+        links::SETS.affects(set).then(|| self.links.get_or_init(|| self.find_links()))
     }
 
     fn find_links(&self) -> Found {
@@ -129,6 +139,28 @@ impl<'a> Occurrences<'a> {
             }
         }
         Found::new(all)
+    }
+}
+
+impl Index {
+    const PRESENT_BITS: u32 = 15;
+
+    fn new(words: &[Word]) -> Self {
+        let (mut present, bits) = (vec![0; 1 << Self::PRESENT_BITS >> 6], (words.len() + 2).ilog2().min(12));
+        let keys = words.iter().map(|word| {
+            let at = position(0, word.key.hash, Self::PRESENT_BITS);
+            present[at / 64] |= 1 << (at % 64);
+            at >> (Self::PRESENT_BITS - bits)
+        });
+        Self { places: Chains::new(1 << bits, keys), present, bits }
+    }
+
+    /// The places of the words with that hash, and of a few others.
+    #[inline]
+    fn get(&self, hash: u32) -> impl Iterator<Item = usize> {
+        let at = position(0, hash, Self::PRESENT_BITS);
+        let is_present = self.present[at / 64] >> (at % 64) & 1 == 1;
+        is_present.then(|| self.places.get(at >> (Self::PRESENT_BITS - self.bits))).into_iter().flatten()
     }
 }
 

@@ -108,7 +108,14 @@ impl Reader {
 
     /// Takes the block's runs for words while they are plain, and gives the first that is not. The block starts at `from`.
     #[inline(always)]
-    fn add_plain_words(&mut self, simd: impl Simd, source: &mut Words, from: usize, runs: Range<usize>, words: &mut Vec<Word>) -> usize {
+    fn add_plain_words(
+        &mut self,
+        simd: impl Simd,
+        source: &mut Words,
+        from: usize,
+        runs: Range<usize>,
+        words: &mut Vec<Word>,
+    ) -> usize {
         let (edges, before) = (self.block.edges.as_chunks::<2>().0, words.len());
         // A gap's marks are only known where it lies between two runs.
         if runs.start.checked_sub(1).is_none_or(|run| from + usize::from(edges[run][1]) != source.last.end as usize) {

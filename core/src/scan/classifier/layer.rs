@@ -23,6 +23,7 @@ struct Pairs([[i16; 32]; GROUP / 16]);
 
 impl<const IN: usize, const OUT: usize> Layer<IN, OUT> {
     pub fn read(bytes: &mut &[u8]) -> Self {
+        const { assert!(IN.is_multiple_of(32) && IN <= 256) };
         let mut weights = Vec::new();
         for group in rows::<IN>(bytes, OUT).chunks(GROUP) {
             weights.extend((0..IN).step_by(2).map(|input| {
@@ -54,20 +55,23 @@ impl<const IN: usize, const OUT: usize> Layer<IN, OUT> {
     /// Inlined, so that it is compiled for each set of instructions.
     #[inline(always)]
     fn apply_with<S: Simd>(&self, simd: S, inputs: &[i16; IN]) -> [i16; OUT] {
-        let mut outputs = self.biases;
+        // Most values between layers are zero, so only the other pairs are multiplied.
+        let (mut outputs, mut nonzero) = (self.biases, 0u128);
+        for (at, values) in inputs.as_chunks().0.iter().enumerate() {
+            let pairs: i32x16<S> = i16x32::load_array_ref(simd, values).bitcast();
+            nonzero |= u128::from(pairs.simd_ne(0).to_bitmask()) << (16 * at);
+        }
         for (outputs, weights) in outputs.chunks_mut(GROUP).zip(self.weights.chunks_exact(IN / 2)) {
             let mut sums = [i32x16::splat(simd, 0); GROUP / 16];
-            for (values, weights) in iter::zip(inputs.as_chunks().0, weights.as_chunks::<16>().0) {
-                let pairs: i32x16<S> = i16x32::load_array_ref(simd, values).bitcast();
-                // Most values between layers are zero.
-                let mut present = pairs.simd_ne(0).to_bitmask();
-                while present != 0 {
-                    let at = present.trailing_zeros() as usize % 16;
-                    let pair: i16x32<S> = i32x16::splat(simd, pairs[at]).bitcast();
+            for (first, mut remaining) in [(0, nonzero as u64), (64, (nonzero >> 64) as u64)] {
+                while remaining != 0 {
+                    let at = first + remaining.trailing_zeros() as usize;
+                    let [[a, b], [c, d]] = [inputs[2 * at].to_ne_bytes(), inputs[2 * at + 1].to_ne_bytes()];
+                    let pair: i16x32<S> = i32x16::splat(simd, i32::from_ne_bytes([a, b, c, d])).bitcast();
                     for (sum, weights) in iter::zip(&mut sums, &weights[at].0) {
                         *sum += pair.pairwise_dot_product(i16x32::load_array_ref(simd, weights));
                     }
-                    present &= present - 1;
+                    remaining &= remaining - 1;
                 }
             }
             let sums = sums.map(SimdBase::to_array);

@@ -8,6 +8,7 @@ mod network;
 pub mod passage;
 
 use std::collections::HashMap;
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use self::passage::{MAX_SENTENCE, starts_sentence};
@@ -63,7 +64,9 @@ impl Opinions {
 /// The first word at which the cues, starting from `sum` and never falling below zero, are enough.
 fn end_of_run(words: &[Word], from: usize, mut sum: i32) -> Option<usize> {
     let is_enough = |word: &Word| {
-        sum = (sum + network::cue(word.key.hash)).max(0);
+        sum += network::cue(word.key.hash);
+        // `max` becomes a branch here, which is often mispredicted.
+        sum = select_unpredictable(sum > 0, sum, 0);
         sum >= ENOUGH
     };
     words.get(from..)?.iter().position(is_enough).map(|at| from + at)
