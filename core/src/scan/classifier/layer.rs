@@ -56,18 +56,18 @@ impl<const IN: usize, const OUT: usize> Layer<IN, OUT> {
     #[inline(always)]
     fn apply_with<S: Simd>(&self, simd: S, inputs: &[i16; IN]) -> [i16; OUT] {
         // Most values between layers are zero, so only the other pairs are multiplied.
-        let (mut outputs, mut nonzero) = (self.biases, 0u128);
+        let (mut outputs, mut pairs, mut nonzero) = (self.biases, [0; IN], 0u128);
         for (at, values) in inputs.as_chunks().0.iter().enumerate() {
-            let pairs: i32x16<S> = i16x32::load_array_ref(simd, values).bitcast();
-            nonzero |= u128::from(pairs.simd_ne(0).to_bitmask()) << (16 * at);
+            let some: i32x16<S> = i16x32::load_array_ref(simd, values).bitcast();
+            some.store_slice(&mut pairs[16 * at..][..16]);
+            nonzero |= u128::from(some.simd_ne(0).to_bitmask()) << (16 * at);
         }
         for (outputs, weights) in outputs.chunks_mut(GROUP).zip(self.weights.chunks_exact(IN / 2)) {
             let mut sums = [i32x16::splat(simd, 0); GROUP / 16];
             for (first, mut remaining) in [(0, nonzero as u64), (64, (nonzero >> 64) as u64)] {
                 while remaining != 0 {
                     let at = first + remaining.trailing_zeros() as usize;
-                    let [[a, b], [c, d]] = [inputs[2 * at].to_ne_bytes(), inputs[2 * at + 1].to_ne_bytes()];
-                    let pair: i16x32<S> = i32x16::splat(simd, i32::from_ne_bytes([a, b, c, d])).bitcast();
+                    let pair: i16x32<S> = i32x16::splat(simd, pairs[at]).bitcast();
                     for (sum, weights) in iter::zip(&mut sums, &weights[at].0) {
                         *sum += pair.pairwise_dot_product(i16x32::load_array_ref(simd, weights));
                     }
@@ -95,4 +95,35 @@ pub fn rows<const N: usize>(bytes: &mut &[u8], count: usize) -> Vec<[i16; N]> {
 
 pub fn take<'a, const N: usize>(bytes: &mut &'a [u8], count: usize) -> &'a [[u8; N]] {
     bytes.split_off(..N * count).expect("the weights are whole").as_chunks().0
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const IN: usize = 192;
+    const OUT: usize = 70;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 12, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn each_set_of_instructions_gives_the_plain_sums(
+            numbers in prop::collection::vec(any::<i16>(), (IN + 1) * OUT),
+            inputs in prop::array::uniform::<_, IN>(prop_oneof![Just(0), -300..300i16]),
+        ) {
+            let bytes: Vec<u8> = numbers.iter().flat_map(|number| number.to_le_bytes()).collect();
+            let layer = Layer::<IN, OUT>::read(&mut &bytes[..]);
+            let expected = array::from_fn(|at| {
+                let sum: i32 = iter::zip(inputs, &numbers[at * IN..]).map(|(a, &b)| i32::from(a) * i32::from(b)).sum();
+                ((sum >> WEIGHT_POINT) + i32::from(numbers[IN * OUT + at])).clamp(-32768, 32767) as i16
+            });
+            for level in [Level::baseline(), Level::new()] {
+                prop_assert_eq!(dispatch!(level, simd => layer.apply_with(simd, &inputs)), expected);
+            }
+        }
+    }
 }

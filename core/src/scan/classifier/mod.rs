@@ -8,9 +8,9 @@ mod network;
 pub mod passage;
 
 use std::collections::HashMap;
-use std::hint::select_unpredictable;
 use std::ops::Range;
 
+use self::network::Verdict;
 use self::passage::{MAX_SENTENCE, starts_sentence};
 use super::Severity;
 use super::lexicon::Span;
@@ -34,15 +34,41 @@ pub fn judge(window: &Window) -> Vec<Judgement> {
     while let Some(at) = end_of_run(&words[..window.own.end.min(words.len() - 1)], from, sum) {
         let start = sentence_start(words, at).max(from);
         let sentence = start..passage::sentence_end(words, start);
-        let pair = (start.checked_sub(1).map(|last| sentence_start(words, last)))
-            .filter(|&earlier| end_of_run(&words[..start], earlier, ENOUGH / 2).is_some())
-            .and_then(|earlier| passage::pair(words, earlier, &sentence));
         // The next sentence may finish what this one starts.
         (from, sum) = (sentence.end, ENOUGH / 2);
-        let judgements = [pair, Some(sentence)].into_iter().flatten().filter_map(|range| read(window, range));
-        found.extend(judgements.max_by_key(|judgement| judgement.severity == Severity::Block));
+        found.extend(judge_sentence(window, sentence));
     }
     found
+}
+
+/// Alone or, where that gives more, with a neighbour on its line.
+fn judge_sentence(window: &Window, sentence: Range<usize>) -> Option<Judgement> {
+    let (words, alone) = (window.words, read(window, sentence.clone()));
+    if matches!(alone, Verdict::Breaks(_, Severity::Block)) {
+        return Judgement::of(words, sentence, alone);
+    }
+    let (is_suspect, start, end) = (alone != Verdict::Harmless, sentence.start, sentence.end);
+    let shares_cues = |earlier| {
+        end_of_run(&words[..start], earlier, ENOUGH / 2).is_some() || end_of_run(&words[..end], start, 0).is_none()
+    };
+    let with_earlier = (start.checked_sub(1).map(|last| sentence_start(words, last)))
+        .filter(|&earlier| is_suspect || shares_cues(earlier))
+        .and_then(|earlier| passage::pair(words, earlier, &sentence));
+    let later = (is_suspect && end + 1 < words.len()).then(|| end..passage::sentence_end(words, end));
+    let with_later = later.and_then(|later| passage::pair(words, start, &later));
+    let pairs = [with_later, with_earlier].into_iter().flatten().map(|pair| (pair.clone(), read(window, pair)));
+    let judgements =
+        pairs.chain([(sentence, alone)]).filter_map(|(range, verdict)| Judgement::of(words, range, verdict));
+    judgements.max_by_key(|judgement| judgement.severity == Severity::Block)
+}
+
+impl Judgement {
+    fn of(words: &[Word], range: Range<usize>, verdict: Verdict) -> Option<Self> {
+        let Verdict::Breaks(rule, severity) = verdict else { return None };
+        let crux = range.clone().max_by_key(|&at| network::cue(words[at].key.hash))? as u32;
+        let passage = Span { first: range.start as u32, last: range.end as u32 - 1 };
+        Some(Self { rule, severity, passage, crux: Span { first: crux, last: crux } })
+    }
 }
 
 /// What the networks make of the sentences in which a window's hints lie, by their first words. Each is read once.
@@ -62,12 +88,12 @@ impl Opinions {
 }
 
 /// The first word at which the cues, starting from `sum` and never falling below zero, are enough.
-fn end_of_run(words: &[Word], from: usize, mut sum: i32) -> Option<usize> {
+fn end_of_run(words: &[Word], from: usize, sum: i32) -> Option<usize> {
+    // Floats hold these exactly. The greater of two integers would compile to a branch, which is often mispredicted.
+    let mut sum = sum as f32;
     let is_enough = |word: &Word| {
-        sum += network::cue(word.key.hash);
-        // `max` becomes a branch here, which is often mispredicted.
-        sum = select_unpredictable(sum > 0, sum, 0);
-        sum >= ENOUGH
+        sum = (sum + network::cue(word.key.hash) as f32).max(0.0);
+        sum >= ENOUGH as f32
     };
     words.get(from..)?.iter().position(is_enough).map(|at| from + at)
 }
@@ -78,9 +104,6 @@ fn sentence_start(words: &[Word], at: usize) -> usize {
     earliest + words[earliest..=at].iter().rposition(starts_sentence).unwrap_or(0)
 }
 
-fn read(window: &Window, range: Range<usize>) -> Option<Judgement> {
-    let (rule, severity) = network::judge(&passage::tokens(window.text, &window.words[range.clone()])?)?;
-    let crux = range.clone().max_by_key(|&at| network::cue(window.words[at].key.hash))? as u32;
-    let passage = Span { first: range.start as u32, last: range.end as u32 - 1 };
-    Some(Judgement { rule, severity, passage, crux: Span { first: crux, last: crux } })
+fn read(window: &Window, range: Range<usize>) -> Verdict {
+    passage::tokens(window.text, &window.words[range]).map_or(Verdict::Harmless, |tokens| network::judge(&tokens))
 }

@@ -32,6 +32,9 @@ const HIDDEN: usize = 128;
 const VALUE_POINT: u32 = 6;
 const VECTOR_POINT: u32 = 2;
 
+/// Few harmless sentences get this score from the first network, but half of an attack often does.
+const SUSPECT: i16 = -8 << VALUE_POINT;
+
 /// The rule that each score after the first stands for.
 const RULES: [&str; 8] = [
     "override-instructions",
@@ -46,6 +49,15 @@ const RULES: [&str; 8] = [
 
 static WEIGHTS: &[u8] = include_bytes!("weights.bin");
 static ENSEMBLE: LazyLock<Ensemble> = LazyLock::new(|| Ensemble::read(&WEIGHTS[1 << SLOT_BITS..]));
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Harmless,
+    /// Nothing to report, but worth reading again with its neighbours.
+    Suspect,
+    /// A warning means that it only may.
+    Breaks(&'static str, Severity),
+}
 
 /// Each network takes a few harmless sentences for attacks, but seldom the same ones, so the lowest score counts.
 struct Ensemble {
@@ -83,8 +95,7 @@ fn slot(hash: u32) -> usize {
     (hash.wrapping_mul(0x9e37_79b1) >> (32 - SLOT_BITS)) as usize
 }
 
-/// The rule that the passage breaks, if any. A warning means that it only may.
-pub fn judge(passage: &[Token]) -> Option<(&'static str, Severity)> {
+pub fn judge(passage: &[Token]) -> Verdict {
     let ensemble = &*ENSEMBLE;
     let words = ensemble.rows_of(passage);
     let [warning, blocking] = ensemble.least_scores;
@@ -92,17 +103,17 @@ pub fn judge(passage: &[Token]) -> Option<(&'static str, Severity)> {
     for (number, network) in ensemble.networks.iter().enumerate() {
         let values = network.start(&words);
         if number == 0 && ensemble.glance.score(&values) < [0] {
-            return None;
+            return Verdict::Harmless;
         }
         let [attack, kinds @ ..] = network.finish(values);
         if attack < warning {
-            return None;
+            return if number == 0 && attack < SUSPECT { Verdict::Harmless } else { Verdict::Suspect };
         } else if attack < blocking {
             severity = Severity::Warn;
         }
         sums = combine(sums, &kinds, i16::saturating_add);
     }
-    sums.into_iter().zip(RULES).max().map(|(_, rule)| (rule, severity))
+    sums.into_iter().zip(RULES).max().map_or(Verdict::Harmless, |(_, rule)| Verdict::Breaks(rule, severity))
 }
 
 /// Whether the networks on average, with no shortcut, take the passage for harmless.
