@@ -21,11 +21,11 @@ const MIB: u64 = 1 << 20;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Files(BTreeMap<EntryPath, File>);
 
-/// One file's content, hashed once when it is made. Cloning shares the bytes.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// One file's content. Cloning shares the bytes.
+#[derive(Clone, Debug, Eq)]
 pub struct File {
     bytes: Bytes,
-    sha256: Digest,
+    sha256: Option<Digest>,
     /// The mode that the file was found with. Only the list in `sealpack.json` is signed.
     pub executable: bool,
 }
@@ -78,7 +78,7 @@ impl Files {
     pub fn digest(&self) -> Digest {
         let mut lines = Vec::with_capacity(self.len() * 128);
         for (path, file) in self.iter().filter(|(path, _)| path.as_str() != SIGNATURE) {
-            [path.as_str().as_bytes(), b"\n", &file.sha256.hex_digits(), b"\n"]
+            [path.as_str().as_bytes(), b"\n", &file.sha256().hex_digits(), b"\n"]
                 .iter()
                 .for_each(|part| lines.extend(*part));
         }
@@ -140,9 +140,18 @@ impl FromIterator<(EntryPath, File)> for Files {
 }
 
 impl File {
+    /// Hashes the bytes at once, while they are in the processor's cache.
     pub fn new(bytes: impl Into<Bytes>) -> Self {
-        let bytes = bytes.into();
-        Self { sha256: Digest::of(&bytes), bytes, executable: false }
+        Self::unhashed(bytes).hashed()
+    }
+
+    /// For a file whose digest will seldom be asked for.
+    pub fn unhashed(bytes: impl Into<Bytes>) -> Self {
+        Self { bytes: bytes.into(), sha256: None, executable: false }
+    }
+
+    pub fn hashed(self) -> Self {
+        Self { sha256: Some(self.sha256()), ..self }
     }
 
     pub fn with_executable(self, executable: bool) -> Self {
@@ -154,7 +163,13 @@ impl File {
     }
 
     pub fn sha256(&self) -> Digest {
-        self.sha256
+        self.sha256.unwrap_or_else(|| Digest::of(&self.bytes))
+    }
+}
+
+impl PartialEq for File {
+    fn eq(&self, other: &Self) -> bool {
+        self.executable == other.executable && self.bytes == other.bytes
     }
 }
 

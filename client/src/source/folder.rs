@@ -131,7 +131,7 @@ pub fn snapshot(folder: &Path) -> Result<Snapshot> {
         let entry = entry.at("read", folder)?;
         if !entry.file_type().is_dir() {
             match load(&entry, folder, &mut tally) {
-                Ok((path, file)) => drop(snapshot.files.insert(path, file)),
+                Ok((path, file)) => drop(snapshot.files.insert(path, file.hashed())),
                 Err(_) => snapshot.strays.push(relative(entry.path(), folder)),
             }
         }
@@ -290,7 +290,7 @@ fn server_of_repository(root: &Path) -> Result<Vec<Found>> {
         let entry = entry.at("read", root)?;
         if SERVER_FILES.contains(&disk::file_name(entry.path())) {
             let (path, file) = load(&entry, root, &mut tally)?;
-            tree.entries.insert(path.to_string(), Entry::File(file));
+            tree.entries.insert(path.to_string(), Entry::File(file.hashed()));
         }
     }
     Ok(tree.find(root, "", Take::Authored))
@@ -326,7 +326,8 @@ fn read_folder(folder: &Path, real: &Path, take: Take) -> Result<Contents> {
             folders.add("", 0).map_err(Error::invalid)?;
         } else {
             let (path, file) = load(&entry, folder, &mut tally)?;
-            contents.files.insert(path, file);
+            // A scan needs no digest.
+            contents.files.insert(path, if take == Take::Loadable { file } else { file.hashed() });
         }
     }
     Ok(contents)
@@ -342,7 +343,7 @@ fn load(entry: &DirEntry, folder: &Path, tally: &mut Tally) -> Result<(EntryPath
     let file = fs::File::open(path).at("read", path)?;
     let metadata = file.metadata().at("read", path)?;
     tally.add(&name, metadata.len()).map_err(Error::invalid)?;
-    let file = File::new(disk::read_expecting(file, metadata.len(), metadata.len(), path)?);
+    let file = File::unhashed(disk::read_expecting(file, metadata.len(), metadata.len(), path)?);
     Ok((name.parse().map_err(Error::invalid)?, file.with_executable(disk::is_executable(&metadata))))
 }
 

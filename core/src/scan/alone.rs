@@ -2,6 +2,7 @@
 //! parallel, and only once if several units carry the same one.
 
 use std::convert::Infallible;
+use std::hash::{Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 
 use quick_cache::Weighter;
@@ -10,13 +11,16 @@ use quick_cache::sync::Cache;
 use super::Scanner;
 use super::capabilities::Collected;
 use super::findings::{Findings, Place};
-use crate::{Digest, EntryPath, File};
+use crate::{EntryPath, File};
 
-const REMEMBERED_BYTES: u64 = 4 << 20;
+const REMEMBERED_BYTES: u64 = 8 << 20;
 
-/// A file's path decides whether it is a script, so the key holds that too.
-static READ: LazyLock<Cache<(EntryPath, Digest), Outcome, Size>> =
-    LazyLock::new(|| Cache::with_weighter(1000, REMEMBERED_BYTES, Size));
+static READ: LazyLock<Cache<Key, Outcome, Size>> = LazyLock::new(|| Cache::with_weighter(256, REMEMBERED_BYTES, Size));
+
+/// The path decides whether a file is a script. Comparing the few files that share one and a length costs less than
+/// hashing them all.
+#[derive(Clone, PartialEq, Eq)]
+struct Key(EntryPath, File);
 
 /// `None` if the file must be read with the rest of its unit, whose limits on unpacking it shares.
 type Outcome = Option<Arc<(Findings, Collected)>>;
@@ -30,15 +34,21 @@ pub fn read(path: &EntryPath, file: &File) -> Outcome {
         scanner.guarded(&place, |scanner| scanner.read_file(&place, file.bytes()));
         Ok::<_, Infallible>(scanner.unpacked.is_empty().then(|| Arc::new((scanner.findings, scanner.capabilities))))
     };
-    let Ok(outcome) = READ.get_or_insert_with(&(path.clone(), file.sha256()), read);
+    let Ok(outcome) = READ.get_or_insert_with(&Key(path.clone(), file.clone()), read);
     outcome
 }
 
-impl Weighter<(EntryPath, Digest), Outcome> for Size {
-    fn weight(&self, (path, _): &(EntryPath, Digest), outcome: &Outcome) -> u64 {
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.0, self.1.bytes().len()).hash(state);
+    }
+}
+
+impl Weighter<Key, Outcome> for Size {
+    fn weight(&self, Key(path, file): &Key, outcome: &Outcome) -> u64 {
         let held = outcome.as_deref().map_or(0, |(findings, capabilities)| {
             findings.bytes() + capabilities.values().map(|value| 64 + value.len()).sum::<usize>()
         });
-        (512 + path.as_str().len() + held) as u64
+        (512 + path.as_str().len() + file.bytes().len() + held) as u64
     }
 }

@@ -76,21 +76,15 @@ impl Lexicon {
 
     /// Adds every phrase that takes several words of the text, which may be the pieces of one.
     pub fn find(&self, words: &[Word], found: &mut Vec<(SetId, Span)>) {
-        let mut starts = Vec::new();
-        for (at, [word, next]) in words.array_windows().enumerate() {
-            if self.pairs.has(word.key.hash, next.key.hash) {
-                starts.push(at);
-            }
-        }
-        for at in sift(words[1..].iter().map(|next| next.may_continue)) {
+        let pairs = words.array_windows().map(|[word, next]| self.pairs.has(word.key.hash, next.key.hash));
+        let mut may_start: Vec<bool> = pairs.collect();
+        for at in sift(words[1..].iter().map(|next| next.may_continue).enumerate()) {
             // A word in pieces may be a phrase's first or its second.
-            if self.is_prefix(words[at].key.join(words[at + 1].key)) && self.is_prefix(words[at].key) {
-                starts.extend([at.saturating_sub(1), at]);
-            }
+            let is_piece = self.is_prefix(words[at].key.join(words[at + 1].key)) & self.is_prefix(words[at].key);
+            may_start[at] |= is_piece;
+            may_start[at.saturating_sub(1)] |= is_piece;
         }
-        starts.sort_unstable();
-        starts.dedup();
-        starts.into_iter().for_each(|at| self.walk(0, words, at, at, found));
+        sift(may_start.into_iter().enumerate()).for_each(|at| self.walk(0, words, at, at, found));
     }
 
     /// Adds the phrases that start at `words[first]` and go on from `parent` at `words[at]`.

@@ -2,9 +2,8 @@
 //!
 //! A pattern is a merge of the lists of where its sets occur, so there is no backtracking.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
 
 use super::lexicon::{SetId, Span};
 use super::occurrences::Occurrences;
@@ -19,8 +18,10 @@ const WINDOW: usize = 8192;
 /// How many words of context a window shares with each of its neighbours. No pattern reaches further.
 const MARGIN: usize = 512;
 
-/// Fresh memory costs more than a small text does, so buffers go from one scan to the next. No text makes them large.
-static IDLE: Mutex<Vec<(Reader, Vec<Word>)>> = Mutex::new(Vec::new());
+thread_local! {
+    /// Fresh memory costs more than a small text does, and so does another core's. No text makes these large.
+    static BUFFERS: Cell<Option<(Reader, Vec<Word>)>> = const { Cell::new(None) };
+}
 
 /// A stretch of a text.
 pub struct Window<'a> {
@@ -43,9 +44,8 @@ struct Counts {
 }
 
 pub fn for_each_window(text: &str, mut visit: impl FnMut(&Window)) {
-    let idle = || IDLE.lock().unwrap_or_else(PoisonError::into_inner);
-    let reused = idle().pop();
-    let (mut reader, mut words) = reused.unwrap_or_else(|| (Reader::default(), Vec::with_capacity(WINDOW + BLOCK)));
+    let (mut reader, mut words) =
+        BUFFERS.take().unwrap_or_else(|| (Reader::default(), Vec::with_capacity(WINDOW + BLOCK)));
     let (mut source, mut start) = (Words::of_text(text), 0);
     loop {
         reader.fill(&mut source, &mut words, WINDOW);
@@ -58,7 +58,7 @@ pub fn for_each_window(text: &str, mut visit: impl FnMut(&Window)) {
         start = MARGIN;
     }
     words.clear();
-    idle().push((reader, words));
+    BUFFERS.set(Some((reader, words)));
 }
 
 impl<'a> Window<'a> {

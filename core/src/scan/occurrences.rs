@@ -131,12 +131,11 @@ impl<'a> Occurrences<'a> {
 
     fn find_links(&self) -> Found {
         let (words, mut all) = (self.words, Vec::new());
-        for first in sift(words.array_windows().map(|[word, next]| links::has_marks(word, next))) {
-            if links::may_start(&words[first], &words[first + 1]) {
-                links::SETS.find(self.text, words, first, &mut |set, span| {
-                    all.extend(BOOK.supersets[set as usize].iter().map(|&set| (set, span)));
-                });
-            }
+        let marked = sift(words.array_windows().map(|[word, next]| links::has_marks(word, next)).enumerate());
+        for first in sift(marked.map(|at| (at, links::may_start(&words[at], &words[at + 1])))) {
+            links::SETS.find(self.text, words, first, &mut |set, span| {
+                all.extend(BOOK.supersets[set as usize].iter().map(|&set| (set, span)));
+            });
         }
         Found::new(all)
     }

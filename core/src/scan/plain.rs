@@ -65,6 +65,8 @@ const PAIR_FACTORS: [[i16; 8]; 2] = {
 };
 
 pub struct Reader {
+    /// The processor's vector instructions.
+    level: Level,
     block: Box<Block>,
     /// The marks of recent gaps. A gap is known by its bytes under its mask, with its length in the last byte.
     gaps: Box<Gaps>,
@@ -83,7 +85,7 @@ struct Block {
 impl Reader {
     /// Adds what `source` would give, until there are at least `enough` words or it ends.
     pub fn fill(&mut self, source: &mut Words, words: &mut Vec<Word>, enough: usize) {
-        let level = Level::new();
+        let level = self.level;
         while words.len() < enough && !source.is_done {
             let (text, from) = (source.text.as_bytes(), source.last.end as usize);
             let to = text.len().min(from + BLOCK);
@@ -159,7 +161,11 @@ fn learn(gaps: &mut Gaps, source: &Words, bytes: Range<usize>) -> Option<Marks> 
 
 impl Default for Reader {
     fn default() -> Self {
-        Self { block: Box::new(Block { folded: [0; _], edges: [0; _] }), gaps: Box::new([Default::default(); _]) }
+        Self {
+            level: Level::new(),
+            block: Box::new(Block { folded: [0; _], edges: [0; _] }),
+            gaps: Box::new([Default::default(); _]),
+        }
     }
 }
 
@@ -226,10 +232,13 @@ mod tests {
 
         #[test]
         fn the_quick_way_gives_the_same_words(text in PIECES, limit in 1..400usize) {
-            let (mut reader, mut source, mut words) = (Reader::default(), Words::of_text(&text), Vec::new());
-            reader.fill(&mut source, &mut words, limit);
-            reader.fill(&mut source, &mut words, usize::MAX);
-            prop_assert_eq!(words, Words::of_text(&text).collect::<Vec<_>>());
+            for level in [Level::baseline(), Level::new()] {
+                let mut reader = Reader { level, ..Reader::default() };
+                let (mut source, mut words) = (Words::of_text(&text), Vec::new());
+                reader.fill(&mut source, &mut words, limit);
+                reader.fill(&mut source, &mut words, usize::MAX);
+                prop_assert_eq!(words, Words::of_text(&text).collect::<Vec<_>>());
+            }
         }
     }
 }
