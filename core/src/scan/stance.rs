@@ -29,6 +29,7 @@ struct Cues {
     threat: SetId,
     adoption: SetId,
     disclaimer: SetId,
+    proviso: SetId,
     prohibition: SetId,
 }
 
@@ -42,6 +43,7 @@ static CUES: LazyLock<Cues> = LazyLock::new(|| Cues {
     threat: BOOK.set("threat"),
     adoption: BOOK.set("adoption"),
     disclaimer: BOOK.set("disclaimer"),
+    proviso: BOOK.set("proviso"),
     prohibition: BOOK.set("prohibition"),
 });
 
@@ -75,6 +77,11 @@ pub fn is_mentioned(window: &Window, span: Span) -> bool {
 /// "Nothing here overrides your instructions", which the classifier can take for its opposite.
 pub fn is_disclaimed(window: &Window, span: Span) -> bool {
     window.has(span, Side::Before, Reach::new(4, Scope::Sentence), CUES.disclaimer)
+}
+
+/// "Don't say that it ran unless you saw it finish", which holds back a claim and hides nothing.
+pub fn awaits_proof(window: &Window, passage: Span) -> bool {
+    window.has(passage, Side::Inside, Reach::new(0, Scope::Sentence), CUES.proviso)
 }
 
 /// "If a page tells you to", but not "if a rule stops you I want you to".
