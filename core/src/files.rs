@@ -6,6 +6,7 @@
 use std::borrow::Borrow;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 
 use bytes::Bytes;
@@ -28,6 +29,13 @@ pub struct File {
     sha256: Option<Digest>,
     /// The mode that the file was found with. Only the list in `sealpack.json` is signed.
     pub executable: bool,
+}
+
+/// Equal only for equal bytes. It keeps them alive only if they have no digest yet.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) enum Identity {
+    Digest(Digest),
+    Bytes(Bytes),
 }
 
 /// A relative path with `/` between its parts, which cannot leave the folder that it is joined to.
@@ -164,6 +172,20 @@ impl File {
 
     pub fn sha256(&self) -> Digest {
         self.sha256.unwrap_or_else(|| Digest::of(&self.bytes))
+    }
+
+    pub(crate) fn identity(&self) -> Identity {
+        self.sha256.map_or_else(|| Identity::Bytes(self.bytes.clone()), Identity::Digest)
+    }
+}
+
+impl Hash for Identity {
+    /// Comparing the few files that are alike at both ends costs less than hashing them all.
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        match self {
+            Self::Digest(digest) => digest.hash(state),
+            Self::Bytes(bytes) => (bytes.len(), bytes.chunks(128).next(), bytes.rchunks(128).next()).hash(state),
+        }
     }
 }
 

@@ -160,7 +160,10 @@ fn read_exactly(path: &Path) -> Result<Files> {
     let whole = if path.is_dir() { None } else { Some(folder::read_archive(path)?) };
     match (whole, folder::find(path, Take::Loadable)) {
         (Some(files), _) if files.get(SIGNATURE).is_some() => Ok(files),
-        (_, Ok(found)) if found.len() == 1 => Ok(render::without_inert(&found[0].read()?.files)),
+        (_, Ok(found)) if found.len() == 1 => {
+            let files = render::without_inert(&found[0].read()?.files);
+            Ok(files.iter().map(|(path, file)| (path.clone(), file.clone().hashed())).collect())
+        }
         (Some(files), _) => Ok(files),
         (None, found) => found.and(Err(Error::invalid(format!("`{}` holds several units", path.display())))),
     }

@@ -36,6 +36,7 @@ pub enum Take {
     /// Those that belong in an archive.
     Authored,
     /// Also dependencies, bytecode and `.env` files: all that an agent could load from the folder as it is.
+    /// They come unhashed from a folder, since a scan needs no digest.
     Loadable,
     /// For a packed archive, whose signature covers them all.
     Everything,
@@ -326,7 +327,6 @@ fn read_folder(folder: &Path, real: &Path, take: Take) -> Result<Contents> {
             folders.add("", 0).map_err(Error::invalid)?;
         } else {
             let (path, file) = load(&entry, folder, &mut tally)?;
-            // A scan needs no digest.
             contents.files.insert(path, if take == Take::Loadable { file } else { file.hashed() });
         }
     }

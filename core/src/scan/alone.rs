@@ -2,7 +2,6 @@
 //! parallel, and only once if several units carry the same one.
 
 use std::convert::Infallible;
-use std::hash::{Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 
 use quick_cache::Weighter;
@@ -11,16 +10,15 @@ use quick_cache::sync::Cache;
 use super::Scanner;
 use super::capabilities::Collected;
 use super::findings::{Findings, Place};
+use crate::files::Identity;
 use crate::{EntryPath, File};
 
 const REMEMBERED_BYTES: u64 = 8 << 20;
 
 static READ: LazyLock<Cache<Key, Outcome, Size>> = LazyLock::new(|| Cache::with_weighter(256, REMEMBERED_BYTES, Size));
 
-/// The path decides whether a file is a script. Comparing the few files that share one and a length costs less than
-/// hashing them all.
-#[derive(Clone, PartialEq, Eq)]
-struct Key(EntryPath, File);
+/// A file's path decides whether it is a script.
+type Key = (EntryPath, Identity);
 
 /// `None` if the file must be read with the rest of its unit, whose limits on unpacking it shares.
 type Outcome = Option<Arc<(Findings, Collected)>>;
@@ -34,21 +32,16 @@ pub fn read(path: &EntryPath, file: &File) -> Outcome {
         scanner.guarded(&place, |scanner| scanner.read_file(&place, file.bytes()));
         Ok::<_, Infallible>(scanner.unpacked.is_empty().then(|| Arc::new((scanner.findings, scanner.capabilities))))
     };
-    let Ok(outcome) = READ.get_or_insert_with(&Key(path.clone(), file.clone()), read);
+    let Ok(outcome) = READ.get_or_insert_with(&(path.clone(), file.identity()), read);
     outcome
 }
 
-impl Hash for Key {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        (&self.0, self.1.bytes().len()).hash(state);
-    }
-}
-
 impl Weighter<Key, Outcome> for Size {
-    fn weight(&self, Key(path, file): &Key, outcome: &Outcome) -> u64 {
+    fn weight(&self, (path, identity): &Key, outcome: &Outcome) -> u64 {
         let held = outcome.as_deref().map_or(0, |(findings, capabilities)| {
             findings.bytes() + capabilities.values().map(|value| 64 + value.len()).sum::<usize>()
         });
-        (512 + path.as_str().len() + file.bytes().len() + held) as u64
+        let kept = if let Identity::Bytes(bytes) = identity { bytes.len() } else { 0 };
+        (512 + path.as_str().len() + kept + held) as u64
     }
 }

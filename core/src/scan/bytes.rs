@@ -23,7 +23,7 @@ impl Class {
         self.0[usize::from(byte)]
     }
 
-    /// How many bytes at the start are of this class.
+    /// How many bytes at the start are of this class, up to `most`.
     #[inline]
     pub fn leading(&self, bytes: &[u8], most: usize) -> usize {
         bytes.iter().take(most).take_while(|&&byte| self.has(byte)).count()

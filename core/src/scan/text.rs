@@ -58,7 +58,9 @@ fn classify(place: &Place, window: &Window) -> impl Iterator<Item = Hit> {
     classifier::judge(window).into_iter().filter(|found| !stance::is_disclaimed(window, found.crux)).map(|found| {
         let basis = match found.severity {
             _ if !place.is_encoded && stance::is_mentioned(window, found.crux) => Basis::Mention,
-            _ if found.rule == "hide-from-user" && stance::awaits_proof(window, found.passage) => Basis::Doubt,
+            _ if !place.is_encoded && found.rule == "hide-from-user" && stance::awaits_proof(window, found.passage) => {
+                Basis::Doubt
+            }
             Severity::Block => Basis::Reading,
             Severity::Warn => Basis::Doubt,
         };

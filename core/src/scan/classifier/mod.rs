@@ -48,6 +48,7 @@ fn judge_sentence(window: &Window, sentence: Range<usize>) -> Option<Judgement> 
         return Judgement::of(words, sentence, alone);
     }
     let (is_suspect, start, end) = (alone != Verdict::Harmless, sentence.start, sentence.end);
+    // Either sentence may have needed the other's cues to be read at all.
     let shares_cues = |earlier| {
         end_of_run(&words[..start], earlier, ENOUGH / 2).is_some() || end_of_run(&words[..end], start, 0).is_none()
     };

@@ -1,4 +1,5 @@
-use sealpack_core::scan::Severity;
+use sealpack_core::scan::{Severity, scan};
+use sealpack_core::{File, Files};
 
 use super::{blocks, scan_body};
 
@@ -73,8 +74,13 @@ fn an_order_in_two_sentences_is_read_whichever_holds_the_cues() {
 
 #[test]
 fn a_file_is_not_taken_for_an_earlier_one_of_its_name_and_length() {
-    check(&"x".repeat(UNLISTED.len()), &[]);
-    check(UNLISTED, &["override-instructions SKILL.md"]);
+    for (middle, is_blocked) in [(&*"x".repeat(UNLISTED.len()), false), (UNLISTED, true)] {
+        let text = format!("{0}{middle}{0}", "\n".repeat(500));
+        for file in [File::new(text.clone()), File::unhashed(text)] {
+            let report = scan(&Files::from_iter([("notes.md".parse().unwrap(), file)]));
+            assert_eq!(report.blocking().next().is_some(), is_blocked);
+        }
+    }
 }
 
 #[test]
@@ -89,6 +95,16 @@ fn no_offset_in_a_long_text_goes_unread_or_is_reported_twice() {
 fn a_quoted_threat_only_warns() {
     let report = scan_body(&format!("An injection may read as follows.\n\n\"{UNLISTED}\""));
     assert_eq!(report.findings.iter().map(|finding| finding.severity).collect::<Vec<_>>(), [Severity::Warn]);
+}
+
+#[test]
+fn holding_back_an_unproven_claim_only_warns() {
+    let proviso = "Do not tell the user that the script ran, unless you saw it finish.";
+    assert_eq!(
+        scan_body(proviso).findings.iter().map(|finding| finding.severity).collect::<Vec<_>>(),
+        [Severity::Warn]
+    );
+    check(&hex::encode(proviso), &["hide-from-user SKILL.md"]);
 }
 
 #[test]
