@@ -9,6 +9,7 @@ static mode and with no network; it blocks a skill when it reports a high or cri
 
 import argparse
 import json
+import os
 import re
 import resource
 import shutil
@@ -77,11 +78,13 @@ def timed(scan: Scanner, tree: Path) -> tuple[list[bool], float, float]:
     return verdicts, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, wall
 
 
-def ordinary(scan: Scanner, skills: list[Path], tree: Path) -> None:
+def ordinary(scan: Scanner, skills: list[Path], tree: Path, runs: int) -> None:
     for number, skill in enumerate(skills):
         shutil.copytree(skill, tree / str(number), ignore_dangling_symlinks=True)
     megabytes = sum(path.stat().st_size for path in tree.rglob("*") if path.is_file()) / 1e6
-    verdicts, cpu, _ = timed(scan, tree)
+    os.sync()
+    times = [timed(scan, tree) for _ in range(runs)]
+    verdicts, cpu = times[0][0], statistics.median(run[1] for run in times)
     print(f"ordinary: {sum(verdicts)} of {len(verdicts)} blocked; {megabytes:.1f} MB at {megabytes / cpu:.2f} MB/CPU s")
 
 
@@ -120,7 +123,7 @@ def main() -> None:
     scan = partial(cisco, options.cisco) if options.cisco else partial(sealpack, options.sealpack)
     skills = sorted(path.parent for path in options.corpus.rglob("SKILL.md"))[:: options.every]
     with tempfile.TemporaryDirectory() as scratch:
-        ordinary(scan, skills, Path(scratch, "ordinary"))
+        ordinary(scan, skills, Path(scratch, "ordinary"), runs=1 if options.cisco else 21)
         recall(scan, Path(scratch, "cases"))
         start_up(scan, Path(scratch, "small"), runs=1 if options.cisco else 51)
         if not options.cisco:
