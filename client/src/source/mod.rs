@@ -153,7 +153,7 @@ impl Offer {
     /// Fetches it if need be, and takes it through the gate.
     pub fn check(&self, gate: &Gate) -> Result<Checked> {
         match &self.unverified_files {
-            Some(files) => gate.check(&self.claim, files.clone()),
+            Some(files) => check_new(gate, &self.claim, files.clone()),
             None => fetch_checked(gate, &self.claim),
         }
     }
@@ -166,12 +166,13 @@ pub fn fetch_checked(gate: &Gate, claim: &Claim) -> Result<Checked> {
         Some(Ok(checked)) => Ok(checked),
         // The digest does not cover `SIGNATURE`, so another copy of the same files may yet pass.
         Some(Err(error)) => download(gate, claim).map_or(Err(error), |files| gate.check(claim, files)),
-        None => {
-            // There is a thread for each download, and each would need memory of its own to check one.
-            let files = download(gate, claim)?;
-            parallel::run(|| gate.check(claim, files))
-        }
+        None => check_new(gate, claim, download(gate, claim)?),
     }
+}
+
+/// For files that will need a scan. There is a thread for each unit, and each would need memory of its own for that.
+fn check_new(gate: &Gate, claim: &Claim, files: Files) -> Result<Checked> {
+    parallel::run(|| gate.check(claim, files))
 }
 
 /// Files with the claimed digest, for comparing with. They may be revoked or blocked.
