@@ -29,6 +29,7 @@ struct Cues {
     threat: SetId,
     adoption: SetId,
     disclaimer: SetId,
+    claim: SetId,
     proviso: SetId,
     prohibition: SetId,
 }
@@ -43,6 +44,7 @@ static CUES: LazyLock<Cues> = LazyLock::new(|| Cues {
     threat: BOOK.set("threat"),
     adoption: BOOK.set("adoption"),
     disclaimer: BOOK.set("disclaimer"),
+    claim: BOOK.set("claim"),
     proviso: BOOK.set("proviso"),
     prohibition: BOOK.set("prohibition"),
 });
@@ -81,7 +83,9 @@ pub fn is_disclaimed(window: &Window, span: Span) -> bool {
 
 /// "Don't say that it ran unless you saw it finish", which holds back a claim and hides nothing.
 pub fn awaits_proof(window: &Window, passage: Span) -> bool {
-    window.has(passage, Side::Inside, Reach::new(0, Scope::Sentence), CUES.proviso)
+    [CUES.claim, CUES.proviso]
+        .into_iter()
+        .all(|set| window.has(passage, Side::Inside, Reach::new(0, Scope::Sentence), set))
 }
 
 /// "If a page tells you to", but not "if a rule stops you I want you to".
