@@ -285,6 +285,35 @@ fn wildcard_output_survives_a_signal_and_is_never_a_protected_file() {
     assert_eq!(names(&user, "shots"), BTreeSet::from(["a.png".into()]));
 }
 
+/// The real sandbox passes each of these moments too quickly for a test to aim a signal at it.
+#[test]
+#[ignore = "needs Python"]
+fn a_signal_during_the_start_is_reported_and_loses_no_output() {
+    let mut user = User::with_project();
+    let bwrap = user.home.join("bin/bwrap").display().to_string();
+    user.write(&bwrap, "#!/bin/sh\nexec python3 \"$0.py\" \"$@\"\n");
+    user.set_executable(&bwrap, true);
+    install_skill(&user, "job", "{filesystem: {write: ['shots/*.png']}}");
+    user.env.push(("PATH".into(), format!("{}/bin", user.home.display())));
+    let mut script = "import os, signal, socket, sys
+def source(place): return next(a for a, b in zip(sys.argv, sys.argv[1:]) if b.endswith(place))
+"
+    .to_owned();
+    let steps = [
+        ("control = socket.socket(socket.AF_UNIX)", 0),
+        ("control.connect(source('/dev/sealpack/socket'))", 0),
+        ("control.recv(1)", 0),
+        ("control.makefile().readline(); open(source('/shots') + '/a.png', 'w')", 1),
+    ];
+    for (step, files) in steps {
+        script += &format!("{step}\n");
+        user.write(format!("{bwrap}.py"), format!("{script}os.kill(os.getpid(), signal.SIGTERM)\n"));
+        user.run("exec job -- true").exits(143);
+        assert_eq!(names(&user, "shots").len(), files, "{step}");
+    }
+    assert!(user.has("shots/a.png"));
+}
+
 #[test]
 #[ignore = "needs bubblewrap"]
 fn a_project_grants_nothing_to_a_users_skill() {

@@ -16,8 +16,9 @@ mod placeholders;
 mod routes;
 
 use std::collections::BTreeMap;
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
@@ -25,6 +26,7 @@ use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+use sealpack_core::wire::Failure;
 use serde::{Deserialize, Serialize};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -59,7 +61,7 @@ struct Orders {
 }
 
 impl Sandbox {
-    /// Returns once the command runs confined. The calling thread must outlive it.
+    /// Returns once the command runs confined, or a signal has ended the sandbox. The calling thread must outlive it.
     pub fn start(
         lease: &Arc<Lease>,
         command: Vec<String>,
@@ -98,7 +100,7 @@ impl Sandbox {
         if is_piped {
             bwrap.stdin(Stdio::piped()).stdout(Stdio::piped());
         }
-        let mut child = bwrap.spawn().map_err(cannot)?;
+        let child = bwrap.spawn().map_err(cannot)?;
 
         let inherited = ["PATH", "LANG", "LC_ALL", "TERM", "TZ"].map(str::to_owned).into_iter();
         let inherited = inherited.chain(boundary.environment.iter().flatten().map(ToString::to_string));
@@ -111,12 +113,13 @@ impl Sandbox {
         let (readable, writable) = mounts.rights();
         let orders = Orders { command, env, readable, writable, forwarded, token: lease.token()? };
 
-        let control = forward_signals(&child).map_err(cannot).and_then(|()| instruct(&listener, &mut child, &orders));
-        let control = control.inspect_err(|_| _ = (child.kill(), child.wait()))?;
-        let first = fs::read_to_string(format!("/proc/{0}/task/{0}/children", child.id())).unwrap_or_default();
-        detach(lease, |lease| egress::serve(lease, listener));
-        detach(lease, |lease| renew(lease, control, orders.token));
-        Ok(Self { child, first: first.trim().to_owned(), mounts })
+        let mut this = Self { child, first: String::new(), mounts };
+        let control = forward_signals(&this.child).map_err(cannot).and_then(|()| this.instruct(&listener, &orders));
+        if let Some(control) = control.inspect_err(|_| _ = (this.child.kill(), this.child.wait()))? {
+            detach(lease, |lease| egress::serve(lease, listener));
+            detach(lease, |lease| renew(lease, control, orders.token));
+        }
+        Ok(this)
     }
 
     pub fn child(&mut self) -> &mut Child {
@@ -131,6 +134,42 @@ impl Sandbox {
             thread::sleep(Duration::from_micros(200));
         }
         self.mounts.collect().map(|()| exit_code(status))
+    }
+
+    /// Waits for the inside to call, hands it its orders, and learns whether it could follow them. Gives no connection
+    /// if the sandbox was ended meanwhile.
+    fn instruct(&mut self, listener: &UnixListener, orders: &Orders) -> Result<Option<UnixStream>> {
+        listener.set_nonblocking(true).map_err(cannot)?;
+        let mut control = loop {
+            let call = listener.accept();
+            if call.is_ok() {
+                // Only a live bubblewrap lists its child, so ask before seeing that it lives.
+                let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.child.id()));
+                children.unwrap_or_default().trim().clone_into(&mut self.first);
+            }
+            match (call, self.child.try_wait().map_err(cannot)?) {
+                (Ok((control, _)), None) => break control,
+                (Err(_), None) => thread::sleep(Duration::from_micros(200)),
+                (_, Some(status)) if status.signal().is_some() => return Ok(None),
+                (_, Some(_)) => {
+                    return Err(cannot("bubblewrap could not build the sandbox, for the reason that it gives above")
+                        .hint("it needs unprivileged user namespaces, which containers and some systems turn off"));
+                }
+            }
+        };
+        listener.set_nonblocking(false).map_err(cannot)?;
+        let mut answer = String::new();
+        let sent = control.write_all((serde_json::to_string(orders).map_err(cannot)? + "\n").as_bytes());
+        match sent.and_then(|()| BufReader::new(&control).read_line(&mut answer)) {
+            // The command starts before the answer is sent, so it may have left output for `wait` to collect.
+            Ok(0) => Ok(None),
+            Err(cause) if matches!(cause.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) => Ok(None),
+            Err(cause) => Err(cannot(cause)),
+            Ok(_) => match serde_json::from_str::<Option<Failure>>(&answer).map_err(cannot)? {
+                Some(failure) => Err(failure.into()),
+                None => Ok(Some(control)),
+            },
+        }
     }
 }
 
@@ -156,29 +195,6 @@ fn forward_signals(child: &Child) -> io::Result<()> {
     };
     thread::spawn(move || runtime.block_on(forward));
     Ok(())
-}
-
-/// Waits for the inside to call, hands it its orders, and learns whether it could follow them.
-fn instruct(listener: &UnixListener, child: &mut Child, orders: &Orders) -> Result<UnixStream> {
-    listener.set_nonblocking(true).map_err(cannot)?;
-    let mut control = loop {
-        match (listener.accept(), child.try_wait().map_err(cannot)?) {
-            (Ok((control, _)), _) => break control,
-            (_, None) => thread::sleep(Duration::from_micros(200)),
-            (_, Some(_)) => {
-                return Err(cannot("bubblewrap could not build the sandbox, for the reason that it gives above")
-                    .hint("it needs unprivileged user namespaces, which containers and some systems turn off"));
-            }
-        }
-    };
-    listener.set_nonblocking(false).map_err(cannot)?;
-    let mut answer = String::new();
-    control.write_all((serde_json::to_string(orders).map_err(cannot)? + "\n").as_bytes()).map_err(cannot)?;
-    BufReader::new(&control).read_line(&mut answer).map_err(cannot)?;
-    match serde_json::from_str::<Option<sealpack_core::wire::Failure>>(&answer).map_err(cannot)? {
-        Some(failure) => Err(failure.into()),
-        None => Ok(control),
-    }
 }
 
 fn renew(lease: &Lease, mut control: UnixStream, mut sent: String) {
