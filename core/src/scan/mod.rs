@@ -16,6 +16,7 @@ mod alone;
 mod bytes;
 mod capabilities;
 mod classifier;
+mod comments;
 mod concealed;
 mod containers;
 mod content;
