@@ -285,33 +285,64 @@ fn wildcard_output_survives_a_signal_and_is_never_a_protected_file() {
     assert_eq!(names(&user, "shots"), BTreeSet::from(["a.png".into()]));
 }
 
-/// The real sandbox passes each of these moments too quickly for a test to aim a signal at it.
+/// A user whose `bwrap` is this script, so that a test can aim a signal at one moment of the start.
+fn with_bwrap(script: &str, spec: &str) -> User {
+    let (mut user, path) = (User::with_project(), std::env::var("PATH").unwrap());
+    let bwrap = user.home.join("bin/bwrap").display().to_string();
+    user.write(&bwrap, format!("#!/bin/sh\nexport PATH='{path}'\n{script}\n"));
+    user.set_executable(&bwrap, true);
+    install_skill(&user, "job", spec);
+    user.env.push(("PATH".into(), format!("{}/bin:{path}", user.home.display())));
+    user
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_signal_while_the_sandbox_is_built_leaves_no_litter() {
+    for (signal, status) in [("TERM", 143), ("HUP", 129)] {
+        let user = with_bwrap(&format!("kill -{signal} $PPID; exec bwrap \"$@\""), "{filesystem: {write: [.]}}");
+        let before = names(&user, ".");
+        let mut command = user.program("env");
+        command.arg("--default-signal").arg(crate::world::binary("sealpack"));
+        let output = Output::from(command.args(["exec", "job", "--", "sleep", "60"]).output().unwrap());
+        assert_eq!(output.exits(status).stderr, "");
+        assert_eq!(names(&user, "."), before);
+    }
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn an_ignored_signal_stays_ignored() {
+    let user = with_bwrap("kill -HUP $PPID; exec bwrap \"$@\"", "{}");
+    let mut command = user.program("nohup");
+    command.arg(crate::world::binary("sealpack")).args(["exec", "job", "--", "echo", "ran"]);
+    assert_eq!(Output::from(command.output().unwrap()).ok().stdout, "ran\n");
+}
+
+#[test]
+#[ignore = "needs Linux"]
+fn a_killed_bubblewrap_is_reported_and_its_child_ended() {
+    let user = with_bwrap("(sleep 60; echo outlived) & kill $$", "{}");
+    let output = user.run("exec job -- true").fails(5, "a signal ended bubblewrap");
+    assert_eq!(output.stdout, "");
+}
+
 #[test]
 #[ignore = "needs Python"]
-fn a_signal_during_the_start_is_reported_and_loses_no_output() {
-    let mut user = User::with_project();
-    let bwrap = user.home.join("bin/bwrap").display().to_string();
-    user.write(&bwrap, "#!/bin/sh\nexec python3 \"$0.py\" \"$@\"\n");
-    user.set_executable(&bwrap, true);
-    install_skill(&user, "job", "{filesystem: {write: ['shots/*.png']}}");
-    user.env.push(("PATH".into(), format!("{}/bin", user.home.display())));
-    let mut script = "import os, signal, socket, sys
-def source(place): return next(a for a, b in zip(sys.argv, sys.argv[1:]) if b.endswith(place))
-"
-    .to_owned();
-    let steps = [
-        ("control = socket.socket(socket.AF_UNIX)", 0),
-        ("control.connect(source('/dev/sealpack/socket'))", 0),
-        ("control.recv(1)", 0),
-        ("control.makefile().readline(); open(source('/shots') + '/a.png', 'w')", 1),
-    ];
-    for (step, files) in steps {
-        script += &format!("{step}\n");
-        user.write(format!("{bwrap}.py"), format!("{script}os.kill(os.getpid(), signal.SIGTERM)\n"));
+fn a_signal_before_the_inside_answers_loses_no_output() {
+    for (step, files) in [("control.recv(1)", 0), ("control.makefile().readline(); open(outbox + '/a.png', 'w')", 1)] {
+        let script = format!(
+            r#"exec python3 -c "import os, signal, socket, sys
+source = lambda place: next(a for a, b in zip(sys.argv, sys.argv[1:]) if b.endswith(place))
+control, outbox = socket.socket(socket.AF_UNIX), source('/shots')
+control.connect(source('/dev/sealpack/socket'))
+{step}
+os.kill(os.getpid(), signal.SIGTERM)" "$@""#
+        );
+        let user = with_bwrap(&script, "{filesystem: {write: ['shots/*.png']}}");
         user.run("exec job -- true").exits(143);
-        assert_eq!(names(&user, "shots").len(), files, "{step}");
+        assert_eq!((names(&user, "shots").len(), user.has("shots/a.png")), (files, files == 1));
     }
-    assert!(user.has("shots/a.png"));
 }
 
 #[test]

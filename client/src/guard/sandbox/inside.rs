@@ -55,7 +55,9 @@ pub fn confine() -> Result<u8> {
     let mut control =
         UnixStream::connect(SOCKET).map_err(|_| Error::invalid("only Sealpack's sandbox runs this command"))?;
     let mut lines = BufReader::new(control.try_clone().map_err(cannot)?).lines().map_while(io::Result::ok);
-    let orders: Orders = serde_json::from_str(&lines.next().unwrap_or_default()).map_err(cannot)?;
+    // There are no orders if the start was called off.
+    let Some(orders) = lines.next() else { return Ok(1) };
+    let orders: Orders = serde_json::from_str(&orders).map_err(cannot)?;
     let token = Arc::new(Mutex::new(orders.token.clone()));
     detach(&token, move |token| {
         lines.for_each(|renewed| *locked(token) = renewed);

@@ -14,25 +14,25 @@ mod inside;
 mod mounts;
 mod placeholders;
 mod routes;
+mod signals;
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
-use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 use sealpack_core::wire::Failure;
 use serde::{Deserialize, Serialize};
-use tokio::signal::unix::{SignalKind, signal};
 
 pub use self::inside::confine;
 use self::mounts::Mounts;
-use super::{Lease, detach, exit_code, find_program, lease, value_of};
+use self::signals::Signals;
+use super::{Lease, detach, exit_code, find_program, kill_group, lease, spawn_group, value_of};
 use crate::error::IoContext;
 use crate::{Error, Result};
 
@@ -75,6 +75,7 @@ impl Sandbox {
         }
         let bwrap = find_program("bwrap")
             .map_err(|_| cannot("bubblewrap is not installed").hint("install the package `bubblewrap`"))?;
+        let signals = Signals::catch().map_err(cannot)?;
         let scratch = tempfile::tempdir().at("write in", &env::temp_dir())?;
         let (socket, cache) = (scratch.path().join("socket"), held.project.context.cache.join("sandboxes"));
         let cache = cache.join(super::key(&held.project, &held.pin.id, held.pin.digest));
@@ -100,7 +101,6 @@ impl Sandbox {
         if is_piped {
             bwrap.stdin(Stdio::piped()).stdout(Stdio::piped());
         }
-        let child = bwrap.spawn().map_err(cannot)?;
 
         let inherited = ["PATH", "LANG", "LC_ALL", "TERM", "TZ"].map(str::to_owned).into_iter();
         let inherited = inherited.chain(boundary.environment.iter().flatten().map(ToString::to_string));
@@ -113,9 +113,14 @@ impl Sandbox {
         let (readable, writable) = mounts.rights();
         let orders = Orders { command, env, readable, writable, forwarded, token: lease.token()? };
 
-        let mut this = Self { child, first: String::new(), mounts };
-        let control = forward_signals(&this.child).map_err(cannot).and_then(|()| this.instruct(&listener, &orders));
-        if let Some(control) = control.inspect_err(|_| _ = (this.child.kill(), this.child.wait()))? {
+        // In a group of its own, it gets a terminal's signals only through `signals`.
+        let mut this = Self { child: spawn_group(&mut bwrap).map_err(cannot)?, first: String::new(), mounts };
+        let control =
+            this.accept(&listener).and_then(|control| match signals.forward_to(&this.child).map_err(cannot)? {
+                true => Ok(None),
+                false => instruct(control, &orders),
+            });
+        if let Some(control) = control.inspect_err(|_| _ = (kill_group(&mut this.child), this.child.wait()))? {
             detach(lease, |lease| egress::serve(lease, listener));
             detach(lease, |lease| renew(lease, control, orders.token));
         }
@@ -136,65 +141,42 @@ impl Sandbox {
         self.mounts.collect().map(|()| exit_code(status))
     }
 
-    /// Waits for the inside to call, hands it its orders, and learns whether it could follow them. Gives no connection
-    /// if the sandbox was ended meanwhile.
-    fn instruct(&mut self, listener: &UnixListener, orders: &Orders) -> Result<Option<UnixStream>> {
+    /// Waits for the inside to call, which it does once the sandbox is built.
+    fn accept(&mut self, listener: &UnixListener) -> Result<UnixStream> {
         listener.set_nonblocking(true).map_err(cannot)?;
-        let mut control = loop {
-            let call = listener.accept();
-            if call.is_ok() {
-                // Only a live bubblewrap lists its child, so ask before seeing that it lives.
-                let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.child.id()));
-                children.unwrap_or_default().trim().clone_into(&mut self.first);
-            }
-            match (call, self.child.try_wait().map_err(cannot)?) {
+        let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        let control = loop {
+            match (listener.accept(), waitid(WaitId::Pid(Pid::from_child(&self.child)), peek).map_err(cannot)?) {
                 (Ok((control, _)), None) => break control,
                 (Err(_), None) => thread::sleep(Duration::from_micros(200)),
-                (_, Some(status)) if status.signal().is_some() => return Ok(None),
+                (_, Some(end)) if !end.exited() => return Err(cannot("a signal ended bubblewrap as it started")),
                 (_, Some(_)) => {
                     return Err(cannot("bubblewrap could not build the sandbox, for the reason that it gives above")
                         .hint("it needs unprivileged user namespaces, which containers and some systems turn off"));
                 }
             }
         };
+        let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.child.id()));
+        self.first = children.unwrap_or_default().trim().to_owned();
         listener.set_nonblocking(false).map_err(cannot)?;
-        let mut answer = String::new();
-        let sent = control.write_all((serde_json::to_string(orders).map_err(cannot)? + "\n").as_bytes());
-        match sent.and_then(|()| BufReader::new(&control).read_line(&mut answer)) {
-            // The command starts before the answer is sent, so it may have left output for `wait` to collect.
-            Ok(0) => Ok(None),
-            Err(cause) if matches!(cause.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) => Ok(None),
-            Err(cause) => Err(cannot(cause)),
-            Ok(_) => match serde_json::from_str::<Option<Failure>>(&answer).map_err(cannot)? {
-                Some(failure) => Err(failure.into()),
-                None => Ok(Some(control)),
-            },
-        }
+        Ok(control)
     }
 }
 
-/// A signal ends the sandbox instead of this process, which then still collects its output and tidies up.
-fn forward_signals(child: &Child) -> io::Result<()> {
-    let process = pidfd_open(Pid::from_child(child), PidfdFlags::empty())?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let (mut terminate, mut interrupt, mut hangup) = {
-        let _inside = runtime.enter();
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?)
-    };
-    let forward = async move {
-        loop {
-            let received = tokio::select! {
-                _ = terminate.recv() => Signal::TERM,
-                _ = interrupt.recv() => Signal::INT,
-                _ = hangup.recv() => Signal::HUP,
-            };
-            if pidfd_send_signal(&process, received).is_err() {
-                break;
-            }
-        }
-    };
-    thread::spawn(move || runtime.block_on(forward));
-    Ok(())
+/// Hands the inside its orders, and learns whether it could follow them. Gives no connection if it has ended meanwhile.
+fn instruct(mut control: UnixStream, orders: &Orders) -> Result<Option<UnixStream>> {
+    let mut answer = String::new();
+    let sent = control.write_all((serde_json::to_string(orders).map_err(cannot)? + "\n").as_bytes());
+    match sent.and_then(|()| BufReader::new(&control).read_line(&mut answer)) {
+        // The command starts before the answer is sent, so it may have left output to collect.
+        Ok(0) => Ok(None),
+        Err(cause) if matches!(cause.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) => Ok(None),
+        Err(cause) => Err(cannot(cause)),
+        Ok(_) => match serde_json::from_str::<Option<Failure>>(&answer).map_err(cannot)? {
+            Some(failure) => Err(failure.into()),
+            None => Ok(Some(control)),
+        },
+    }
 }
 
 fn renew(lease: &Lease, mut control: UnixStream, mut sent: String) {
