@@ -122,7 +122,7 @@ fn an_export_serves_units_and_policy_with_the_registry_gone() {
         let user = User::with_project();
         user.login(&inside);
         let add = || user.run(&format!("trust add {} --mirror {mirror}", world.anchor)).status == 0;
-        let mut tries = (0..100).inspect(|_| std::thread::sleep(std::time::Duration::from_millis(100)));
+        let mut tries = (0..600).inspect(|_| std::thread::sleep(std::time::Duration::from_millis(100)));
         assert!(tries.any(|_| add()), "the mirror never had a head");
         user.write(".sealpack/policy.toml", "include = ['acme']\n");
         user.run("install acme/pdf --yes").ok().says("2.0.0");

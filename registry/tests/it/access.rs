@@ -112,7 +112,7 @@ fn tokens_end_on_every_replica() {
     ends(&bob, &|| {
         _ = admin.send("PUT", "/v1/users", json!({ "subject": "bob", "admin": false, "disabled": true })).data()
     });
-    ends(&admin.mint(json!({ "label": "", "lifetime": 3 })), &|| ());
+    ends(&admin.mint(json!({ "label": "", "lifetime": 6 })), &|| ());
 }
 
 #[test]

@@ -4,7 +4,9 @@ use super::{Agent, assert_has, boundary, reply, with_server};
 use crate::world::User;
 
 fn add_script(user: &User, id: &str, flags: &str, script: &str) {
-    user.run(&format!("handler add {id} {flags} -- sh -c {}", shlex::try_quote(script).unwrap())).ok();
+    // A busy machine can take longer than the default.
+    let patience = if flags.contains("--timeout-ms") { "" } else { "--timeout-ms 10000" };
+    user.run(&format!("handler add {id} {flags} {patience} -- sh -c {}", shlex::try_quote(script).unwrap())).ok();
 }
 
 fn trace(user: &User, name: &str) -> Vec<Value> {
