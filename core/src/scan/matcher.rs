@@ -2,15 +2,14 @@
 //!
 //! A pattern is a merge of the lists of where its sets occur, so there is no backtracking.
 
-use std::cell::{Cell, LazyCell, OnceCell};
+use std::cell::{Cell, OnceCell};
 use std::ops::Range;
 
-use super::comments::Comments;
 use super::lexicon::{SetId, Span};
 use super::occurrences::Occurrences;
 use super::operand;
 use super::plain::{BLOCK, Reader};
-use super::rules::{Condition, Form, Pattern, Reach, Scope, Side};
+use super::rules::{Pattern, Reach, Scope, Side};
 use super::words::{Word, Words, mark};
 
 /// A long text is matched this many words at a time, which bounds memory.
@@ -32,7 +31,6 @@ pub struct Window<'a> {
     pub own: Range<usize>,
     occurrences: Occurrences<'a>,
     counts: OnceCell<Vec<Counts>>,
-    comments: OnceCell<Comments>,
 }
 
 /// How much of a window there is, up to and with a word.
@@ -65,8 +63,7 @@ pub fn for_each_window(text: &str, mut visit: impl FnMut(&Window)) {
 
 impl<'a> Window<'a> {
     fn new(text: &'a str, words: &'a [Word], own: Range<usize>) -> Self {
-        let occurrences = Occurrences::new(text, words);
-        Self { text, words, own, occurrences, counts: OnceCell::new(), comments: OnceCell::new() }
+        Self { text, words, own, occurrences: Occurrences::new(text, words), counts: OnceCell::new() }
     }
 
     /// Where the set's phrases are, in the order of their first words.
@@ -84,30 +81,13 @@ impl<'a> Window<'a> {
         for &(reach, set) in &pattern.steps {
             spans = self.extend(spans, reach, set);
         }
-        let uncommented = LazyCell::new(|| {
-            let of = |set| self.occurrences(set).iter().copied().filter(|span| !self.is_comment(span.first)).collect();
-            pattern.conditions.iter().map(|it| of(it.set)).collect::<Vec<Vec<_>>>()
-        });
-        let meets = |span, it: &Condition, all: &[Span]| self.has_one_of(span, it.side, it.reach, all) == it.is_wanted;
-        // A comment does not change what a command does, so none may spare a command that would match without it.
-        let matches_bare = |span: Span| {
-            pattern.form == Form::Code
-                && pattern.conditions.iter().any(|it| !it.is_wanted && !meets(span, it, self.occurrences(it.set)))
-                && !(self.is_comment(span.first) || self.is_comment(span.last))
-                && pattern.conditions.iter().zip(&*uncommented).all(|(it, all)| meets(span, it, all))
-        };
         spans.retain(|&span| {
+            let mut conditions = pattern.conditions.iter();
             self.own.contains(&(span.first as usize))
-                && (pattern.conditions.iter().all(|it| meets(span, it, self.occurrences(it.set))) || matches_bare(span))
+                && conditions.all(|it| self.has(span, it.side, it.reach, it.set) == it.is_wanted)
                 && (!pattern.shares_name || self.shares_name(span))
         });
         spans
-    }
-
-    fn is_comment(&self, word: u32) -> bool {
-        let start = if self.own.start == 0 { 0 } else { self.words[0].start as usize };
-        let all = start..self.words[self.words.len() - 1].end as usize;
-        self.comments.get_or_init(|| Comments::find(self.text, all)).cover(self.words[word as usize].start as usize)
     }
 
     fn shares_name(&self, span: Span) -> bool {
@@ -116,10 +96,7 @@ impl<'a> Window<'a> {
 
     /// Whether a phrase of the set is on that side of the span, within reach.
     pub fn has(&self, span: Span, side: Side, reach: Reach, set: SetId) -> bool {
-        self.has_one_of(span, side, reach, self.occurrences(set))
-    }
-
-    fn has_one_of(&self, span: Span, side: Side, reach: Reach, all: &[Span]) -> bool {
+        let all = self.occurrences(set);
         let (earlier, rest) = all.split_at(all.partition_point(|other| other.first < span.first));
         let (inside, later) = rest.split_at(rest.partition_point(|other| other.first <= span.last));
         match side {
@@ -128,7 +105,7 @@ impl<'a> Window<'a> {
             Side::After => later.first().is_some_and(|other| self.reaches(span.last, other.first, reach)),
             Side::Inside => !inside.is_empty(),
             Side::Near => {
-                [Side::Inside, Side::Before, Side::After].iter().any(|&side| self.has_one_of(span, side, reach, all))
+                [Side::Inside, Side::Before, Side::After].iter().any(|&side| self.has(span, side, reach, set))
             }
         }
     }

@@ -16,7 +16,6 @@ mod alone;
 mod bytes;
 mod capabilities;
 mod classifier;
-mod comments;
 mod concealed;
 mod containers;
 mod content;
