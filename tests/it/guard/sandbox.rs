@@ -321,15 +321,17 @@ fn an_ignored_signal_stays_ignored() {
 
 #[test]
 #[ignore = "needs Linux"]
-fn a_killed_bubblewrap_is_reported_and_its_child_ended() {
-    let user = with_bwrap("(sleep 60; echo outlived) & kill $$", "{}");
-    let output = user.run("exec job -- true").fails(5, "a signal ended bubblewrap");
-    assert_eq!(output.stdout, "");
+fn a_stopped_bubblewrap_is_reported_and_its_child_ended() {
+    for signal in ["TERM", "STOP"] {
+        let user = with_bwrap(&format!("(sleep 60; echo outlived) & kill -{signal} $$"), "{}");
+        assert_eq!(user.run("exec job -- true").fails(5, "a signal stopped bubblewrap").stdout, "");
+    }
 }
 
 #[test]
 #[ignore = "needs Python"]
 fn a_signal_before_the_inside_answers_loses_no_output() {
+    // Orders left half read reset the connection, and those read whole only close it.
     for (step, files) in [("control.recv(1)", 0), ("control.makefile().readline(); open(outbox + '/a.png', 'w')", 1)] {
         let script = format!(
             r#"exec python3 -c "import os, signal, socket, sys

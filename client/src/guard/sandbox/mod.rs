@@ -115,11 +115,10 @@ impl Sandbox {
 
         // In a group of its own, it gets a terminal's signals only through `signals`.
         let mut this = Self { child: spawn_group(&mut bwrap).map_err(cannot)?, first: String::new(), mounts };
-        let control =
-            this.accept(&listener).and_then(|control| match signals.forward_to(&this.child).map_err(cannot)? {
-                true => Ok(None),
-                false => instruct(control, &orders),
-            });
+        let control = this.accept(&listener).and_then(|control| {
+            let is_called_off = signals.forward_to(&this.child).map_err(cannot)?;
+            if is_called_off { Ok(None) } else { instruct(control, &orders) }
+        });
         if let Some(control) = control.inspect_err(|_| _ = (kill_group(&mut this.child), this.child.wait()))? {
             detach(lease, |lease| egress::serve(lease, listener));
             detach(lease, |lease| renew(lease, control, orders.token));
@@ -144,12 +143,13 @@ impl Sandbox {
     /// Waits for the inside to call, which it does once the sandbox is built.
     fn accept(&mut self, listener: &UnixListener) -> Result<UnixStream> {
         listener.set_nonblocking(true).map_err(cannot)?;
-        let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        // Under `stty tostop`, the terminal stops a bubblewrap that reports an error.
+        let peek = WaitIdOptions::EXITED | WaitIdOptions::STOPPED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
         let control = loop {
             match (listener.accept(), waitid(WaitId::Pid(Pid::from_child(&self.child)), peek).map_err(cannot)?) {
                 (Ok((control, _)), None) => break control,
                 (Err(_), None) => thread::sleep(Duration::from_micros(200)),
-                (_, Some(end)) if !end.exited() => return Err(cannot("a signal ended bubblewrap as it started")),
+                (_, Some(end)) if !end.exited() => return Err(cannot("a signal stopped bubblewrap as it started")),
                 (_, Some(_)) => {
                     return Err(cannot("bubblewrap could not build the sandbox, for the reason that it gives above")
                         .hint("it needs unprivileged user namespaces, which containers and some systems turn off"));

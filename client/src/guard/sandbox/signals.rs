@@ -1,11 +1,12 @@
 //! A signal ends the sandbox instead of this process, which then still collects its output and tidies up.
 //!
 //! While the sandbox is being built, the signal is held: if bubblewrap ends then, its child goes on mounting, or waits
-//! for ever. A second signal does not wait.
+//! for ever. One that comes a second or more later does not wait.
 
 use std::os::fd::OwnedFd;
 use std::process::{self, Child};
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 use std::{fs, future, io, mem, thread};
 
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
@@ -17,7 +18,7 @@ pub struct Signals(Arc<Mutex<State>>);
 
 enum State {
     Starting,
-    Holding(Signal),
+    Holding(Signal, Instant),
     Forwarding(OwnedFd),
 }
 
@@ -44,7 +45,7 @@ impl Signals {
     pub fn forward_to(&self, child: &Child) -> io::Result<bool> {
         let process = pidfd_open(Pid::from_child(child), PidfdFlags::empty())?;
         let mut state = locked(&self.0);
-        let State::Holding(held) = mem::replace(&mut *state, State::Forwarding(process)) else { return Ok(false) };
+        let State::Holding(held, _) = mem::replace(&mut *state, State::Forwarding(process)) else { return Ok(false) };
         state.receive(held);
         Ok(true)
     }
@@ -53,8 +54,10 @@ impl Signals {
 impl State {
     fn receive(&mut self, signal: Signal) {
         match self {
-            Self::Starting => *self = Self::Holding(signal),
-            Self::Holding(_) => process::exit(128 + signal.as_raw()),
+            Self::Starting => *self = Self::Holding(signal, Instant::now()),
+            // `timeout` sends two at once: to the process, and to its group.
+            Self::Holding(_, since) if since.elapsed().as_secs() == 0 => {}
+            Self::Holding(..) => process::exit(128 + signal.as_raw()),
             Self::Forwarding(process) => _ = pidfd_send_signal(process, signal),
         }
     }
